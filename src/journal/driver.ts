@@ -1,0 +1,99 @@
+/** Whose logs a medium holds. One storage can serve all three, each apart from the others. */
+export type LogOwner = 'store' | 'archive' | 'cache';
+
+/** Where journals live, as `createPostgresStorage` gives. */
+export interface JournalStorage {
+  /** Touches nothing. */
+  driver(owner: LogOwner): JournalDriver;
+}
+
+/**
+ * Keeps documents, lines and blobs that it does not understand: the format, its checks and the sealing lie above.
+ * A session *exists* from `create` until `remove`; its intent may outlive it. Reading never creates anything.
+ * A driver rejects with `lease_lost`, `format_unsupported` or any foreign error, which becomes `storage_failed`.
+ */
+export interface JournalDriver {
+  /** Names the medium in messages. It holds no secret. */
+  readonly location: string;
+  readMedium(): Promise<string | undefined>;
+  /** Replaces the medium's document durably, excluding every other caller in any process while `change` runs. */
+  updateMedium(change: (current: string | undefined) => Promise<string>): Promise<void>;
+  /** Every session that exists or has an intent, in any order. */
+  list(): Promise<StoredSession[]>;
+  stat(sessionId: string): Promise<StoredSession | undefined>;
+  /** The log as it is now; `undefined` unless the session exists. */
+  read(sessionId: string): Promise<StoredLog | undefined>;
+  readBlob(sessionId: string, name: string): Promise<Buffer | undefined>;
+  /** `undefined` if someone else holds it. The session need not exist, but the medium does. */
+  lease(sessionId: string): Promise<DriverLease | undefined>;
+}
+
+export interface StoredSession {
+  /** Names the session in messages, and in lists when its header is too damaged to. */
+  readonly location: string;
+  /** Empty if the log is there without it; `undefined` if the session does not exist. */
+  readonly header: string | undefined;
+  readonly intent: string | undefined;
+  /** The log and the blobs. */
+  readonly sizeBytes: number;
+  /** The latest create, append, replace or touch, with fractions, so that later writes sort later. */
+  readonly updatedAtMs: number;
+}
+
+/** One record's bytes, without a line end. Records are numbered from 1. */
+export interface StoredLine {
+  readonly bytes: Buffer;
+  /** Its byte offset, where the driver has such a thing. */
+  readonly offset?: number;
+}
+
+/** Lines come in batches of bounded size. Later appends are not seen. It must be closed. */
+export interface StoredLog {
+  readonly location: string;
+  readonly header: string;
+  readonly intent: string | undefined;
+  readonly updatedAtMs: number;
+  /** Differs whenever the stored lines may differ. */
+  readonly version: string;
+  /** The bytes of an unfinished append after the last whole record. */
+  readonly tornBytes: number;
+  forwards(firstSequence: number): AsyncIterable<StoredLine[]>;
+  /** Newest first, from the record before `beforeSequence`, which may be `Infinity`. */
+  backwards(beforeSequence: number): AsyncIterable<StoredLine[]>;
+  close(): void;
+}
+
+export type LineBatches = Iterable<readonly Buffer[]> | AsyncIterable<readonly Buffer[]>;
+
+/**
+ * The right to write one session. Calls that change the log come one at a time; blob calls may overlap them. Every
+ * write is durable when it resolves, and is `lease_lost` once someone else could have taken the lease.
+ */
+export interface DriverLease {
+  /** The session, with any blobs written before, appears whole or not at all. */
+  create(header: string, lines: LineBatches): Promise<void>;
+  /** `firstSequence` follows the last acknowledged record: whatever a failed append left there is dropped first. */
+  append(firstSequence: number, lines: readonly Buffer[]): Promise<void>;
+  /** Swaps the whole log, atomically. After a failure either log may be there. */
+  replace(lines: LineBatches): Promise<void>;
+  /** The `version` that a reader would now see, if this lease's last write to the log succeeded. */
+  readonly version: string | undefined;
+  writeHeader(header: string): Promise<void>;
+  writeIntent(intent: string | undefined): Promise<void>;
+  /** Names match `/^[\w-]{1,128}$/`. A blob that is not `durable` may be missing or torn after a crash. */
+  writeBlob(name: string, bytes: Uint8Array, durable: boolean): Promise<void>;
+  removeBlob(name: string): Promise<void>;
+  listBlobs(): Promise<StoredBlob[]>;
+  /** Marks the session as used now. Need not be durable. */
+  touch(): Promise<void>;
+  /** Erases the header, the log and the blobs. The intent and the lease stay. */
+  remove(): Promise<void>;
+  /** Leaves no trace of a session that does not exist and has no intent. May be called again after a failure. */
+  release(): Promise<void>;
+}
+
+export interface StoredBlob {
+  readonly name: string;
+  readonly sizeBytes: number;
+  readonly updatedAtMs: number;
+}

@@ -1,0 +1,130 @@
+import { frozenJson, type Json } from '../input/json.js';
+import { anything, boolean, invalidOption, isRecord, listOf, oneOf, text, type Rule } from '../input/options.js';
+
+export interface TextBlock {
+  readonly t: 'text';
+  readonly text: string;
+}
+
+export interface ThinkingBlock {
+  readonly t: 'thinking';
+  readonly text: string;
+  readonly signature?: string;
+}
+
+export interface ImageBlock {
+  readonly t: 'image';
+  readonly mime: string;
+  /** Base64. */
+  readonly data: string;
+}
+
+export interface ToolCallBlock {
+  readonly t: 'tool_call';
+  /** Unique only within one round: real models reuse ids. */
+  readonly id: string;
+  readonly name: string;
+  /** The parsed arguments, or the model's own text where that is not JSON. */
+  readonly args: Json;
+}
+
+export type ToolContent = string | readonly (TextBlock | ImageBlock)[];
+
+export interface ToolResultBlock {
+  readonly t: 'tool_result';
+  readonly callId: string;
+  readonly content: ToolContent;
+  readonly isError?: boolean;
+}
+
+/** Content that only `provider` understands. It is stored, and sent back to that provider alone. */
+export interface OpaqueBlock {
+  readonly t: 'opaque';
+  readonly provider: string;
+  readonly payload: Json;
+}
+
+export type Block = TextBlock | ThinkingBlock | ImageBlock | ToolCallBlock | ToolResultBlock | OpaqueBlock;
+
+/** Tool results travel in a `user` message that follows the `assistant` message with their calls. */
+export interface Message {
+  readonly role: 'user' | 'assistant';
+  readonly blocks: readonly Block[];
+}
+
+/** A message, its blocks and one block lie above a block's own JSON. */
+const ENVELOPE_DEPTH = 3;
+
+/** A checked, frozen, well-formed copy: what a session keeps, and may share with anyone. */
+export function ownMessage(message: unknown, path: string): Message {
+  checkShape(message, path);
+  return frozenJson(message as Message, path, { wellFormed: true, envelopeDepth: ENVELOPE_DEPTH }).value;
+}
+
+export function ownMessages(messages: unknown, path: string): Message[] {
+  if (!Array.isArray(messages)) throw invalidOption(path, 'must be an array of messages');
+  return Array.from(messages, (message, index) => ownMessage(message, `${path}[${index}]`));
+}
+
+/** Checks shape and limits, and gives about the message's size in bytes. */
+export function checkMessage(message: unknown, path: string): number {
+  checkShape(message, path);
+  return frozenJson(message, path, { envelopeDepth: ENVELOPE_DEPTH }).sizeBytes;
+}
+
+export function textOf(blocks: readonly Block[]): string {
+  return blocks.map((block) => (block.t === 'text' ? block.text : '')).join('');
+}
+
+export function toolCallsOf(message: Message): ToolCallBlock[] {
+  return message.blocks.filter((block) => block.t === 'tool_call');
+}
+
+/** Whether a person said this, so that a turn starts here. */
+export function isPrompt(message: Message): boolean {
+  return message.role === 'user' && !message.blocks.some((block) => block.t === 'tool_result');
+}
+
+const optional =
+  (check: Rule): Rule =>
+  (value, path) => {
+    if (value !== undefined) check(value, path);
+  };
+
+const present: Rule = (value, path) => {
+  if (value === undefined) throw invalidOption(path, 'is required');
+};
+
+function blockOf(...types: Block['t'][]): Rule {
+  const checkType = oneOf(...types);
+  return (block, path) => {
+    if (!isRecord(block)) throw invalidOption(path, 'must be a block');
+    checkType(block.t, `${path}.t`);
+    const fields = BLOCK_FIELDS[block.t as Block['t']];
+    for (const name in fields) (fields[name] ?? anything)(block[name], `${path}.${name}`);
+  };
+}
+
+const contentBlocks = listOf(blockOf('text', 'image'));
+
+const BLOCK_FIELDS: Record<Block['t'], Record<string, Rule>> = {
+  text: { text },
+  thinking: { text, signature: optional(text) },
+  image: { mime: text, data: text },
+  tool_call: { id: text, name: text, args: present },
+  tool_result: {
+    callId: text,
+    content: (value, path) => (typeof value === 'string' ? undefined : contentBlocks(value, path)),
+    isError: optional(boolean),
+  },
+  opaque: { provider: text, payload: present },
+};
+
+const checkRole = oneOf('user', 'assistant');
+const checkBlocks = listOf(blockOf('text', 'thinking', 'image', 'tool_call', 'tool_result', 'opaque'));
+
+function checkShape(message: unknown, path: string): void {
+  if (!isRecord(message)) throw invalidOption(path, 'must be a message: { role, blocks }');
+  checkRole(message.role, `${path}.role`);
+  checkBlocks(message.blocks, `${path}.blocks`);
+}
