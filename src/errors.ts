@@ -45,6 +45,7 @@ export type ErrorCode =
   | 'authority_unavailable'
   | 'delete_unconfirmed'
   | 'delete_pending'
+  | 'platform_error'
   // Archive
   | 'archive_invalid'
   | 'artifact_not_found'

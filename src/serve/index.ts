@@ -1,0 +1,1 @@
+export { createDeleteAuthority, type DeleteAuthorityOptions, type DeletionClaim } from './delete-authority.js';
