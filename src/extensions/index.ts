@@ -1,0 +1,1 @@
+export { keyringKey, type KeyringKeyOptions } from '../keys/keyring.js';
