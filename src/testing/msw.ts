@@ -3,7 +3,7 @@ import { callback, checkOptions, httpUrl, listOf, oneOf, required } from '../inp
 import { untilAborted } from '../lifecycle/budget.js';
 import { endpointUrl } from '../platform/base-url.js';
 import { DELETIONS_PATH, type DeletionRequest } from '../platform/confirm-deletion.js';
-import { createDeleteAuthority, type DeleteAuthorityOptions } from '../serve/delete-authority.js';
+import { createDeleteAuthority, type DeleteAuthorityOptions } from '../platform/delete-authority.js';
 
 export interface MockDeleteAuthorityOptions extends Partial<DeleteAuthorityOptions> {
   /** The `baseUrl` that the hosts were given. */
