@@ -2,6 +2,10 @@
 export class Serial<Key = void> {
   readonly #tails = new Map<Key, Promise<void>>();
 
+  get idle(): boolean {
+    return this.#tails.size === 0;
+  }
+
   run<T>(key: Key, task: () => Promise<T>): Promise<T> {
     const previous = this.#tails.get(key);
     const result = previous ? previous.then(task) : task();

@@ -1,0 +1,231 @@
+import fs from 'node:fs';
+import { dirname, join } from 'node:path';
+import { systemCodeOf } from '../../errors.js';
+import type { DriverLease, LineBatches, StoredBlob } from '../driver.js';
+import { leaseLost } from '../faults.js';
+import type { Recent } from '../recent.js';
+import { discard, documentBytes, FILE_MODE, ifPresent, makeDirectory, markUsed, replaceFile } from './disk.js';
+import { stagedPathOf, statIfPresent, syncDirectory, syncFile, together, withFile, writeAt } from './disk.js';
+import { writeSynced } from './disk.js';
+import { blobPath, FILES, listBlobs, pathIn, versionOf } from './layout.js';
+import { LineFile, NEWLINE } from './line-file.js';
+import { FileLock } from './lock.js';
+
+const LINE_END = Buffer.of(NEWLINE);
+
+/** One session's directory, locked. Between writes it holds the lock's descriptor and no other. */
+export class FileLease implements DriverLease {
+  readonly #directory: string;
+  readonly #log: string;
+  readonly #lock: FileLock;
+  /** For recent directories, the inode of the log whose name this process has made durable. */
+  readonly #durableLogs: Recent<number | undefined>;
+  #logNameIsDurable = false;
+  /** Where the last acknowledged record ends, once known. */
+  #end: number | undefined;
+
+  private constructor(directory: string, lock: FileLock, durableLogs: Recent<number | undefined>) {
+    this.#directory = directory;
+    this.#log = pathIn(directory, 'log');
+    this.#lock = lock;
+    this.#durableLogs = durableLogs;
+  }
+
+  static async take(directory: string, durableLogs: Recent<number | undefined>): Promise<FileLease | undefined> {
+    let isNew = false;
+    const lock = await FileLock.take(pathIn(directory, 'lock'), () => {
+      isNew = makeDirectory(directory) !== undefined;
+    });
+    if (!lock) return undefined;
+    const lease = new FileLease(directory, lock, durableLogs);
+    try {
+      // What an interrupted create or remove has left.
+      if (!isNew && !statIfPresent(lease.#log) && lease.#dataFiles().length > 0) await lease.remove();
+    } catch (error) {
+      lock.release();
+      throw error;
+    }
+    return lease;
+  }
+
+  get version(): string | undefined {
+    const stats = this.#end === undefined ? undefined : statIfPresent(this.#log);
+    return stats && stats.size === this.#end ? versionOf(stats) : undefined;
+  }
+
+  async create(header: string, lines: LineBatches): Promise<void> {
+    try {
+      // The log's name is the commit point, so all that it implies is durable before it.
+      await this.#swapLog(lines, () => [
+        writeSynced(pathIn(this.#directory, 'header'), documentBytes(header)),
+        syncDirectory(this.#directory),
+        syncDirectory(dirname(this.#directory)),
+      ]);
+    } catch (error) {
+      if (this.#lock.held) discard(this.#log);
+      throw error;
+    }
+  }
+
+  replace(lines: LineBatches): Promise<void> {
+    return this.#swapLog(lines, () => []);
+  }
+
+  async append(_firstSequence: number, lines: readonly Buffer[]): Promise<void> {
+    this.#requireLock();
+    await withFile(this.#log, 'r+', async (fd) => {
+      const { size, ino } = fs.fstatSync(fd);
+      const end = (this.#end ??= (await LineFile.open(fd, size)).length);
+      if (size < end) throw leaseLost();
+      if (size > end) await cut(fd, end);
+      const bytes = joinLines(lines);
+      try {
+        writeAt(fd, end, bytes);
+        markUsed(fd);
+        // The writer that named this log may have died before it synced the name.
+        this.#logNameIsDurable ||= this.#durableLogs.get(this.#directory) === ino;
+        await (this.#logNameIsDurable ? syncFile(fd) : together(syncFile(fd), this.#syncLogName(ino)));
+      } catch (error) {
+        // If this fails too, the next append cuts it first.
+        await cut(fd, end).catch(() => {});
+        throw error;
+      }
+      this.#end = end + bytes.length;
+    });
+  }
+
+  async writeHeader(header: string): Promise<void> {
+    this.#requireLock();
+    await replaceFile(pathIn(this.#directory, 'header'), documentBytes(header));
+  }
+
+  async writeIntent(intent: string | undefined): Promise<void> {
+    this.#requireLock();
+    const path = pathIn(this.#directory, 'intent');
+    if (intent === undefined) {
+      ifPresent(() => fs.unlinkSync(path));
+      return syncDirectory(this.#directory);
+    }
+    const isBare = !statIfPresent(this.#log);
+    await together(replaceFile(path, documentBytes(intent)), isBare ? syncDirectory(dirname(this.#directory)) : undefined);
+  }
+
+  async writeBlob(name: string, bytes: Uint8Array, durable: boolean): Promise<void> {
+    this.#requireLock();
+    const blobs = pathIn(this.#directory, 'blobs');
+    if (!statIfPresent(blobs)) makeDirectory(blobs);
+    const path = blobPath(this.#directory, name);
+    if (durable) await together(replaceFile(path, bytes), syncDirectory(this.#directory));
+    else fs.writeFileSync(path, bytes, { mode: FILE_MODE });
+  }
+
+  async removeBlob(name: string): Promise<void> {
+    this.#requireLock();
+    ifPresent(() => fs.unlinkSync(blobPath(this.#directory, name)));
+  }
+
+  async listBlobs(): Promise<StoredBlob[]> {
+    return listBlobs(this.#directory);
+  }
+
+  async touch(): Promise<void> {
+    this.#requireLock();
+    await withFile(this.#log, 'r+', markUsed);
+  }
+
+  async remove(): Promise<void> {
+    this.#requireLock();
+    this.#forgetLog();
+    ifPresent(() => fs.unlinkSync(this.#log));
+    // Otherwise a crash could bring the log back without its header, which would read as damage.
+    await syncDirectory(this.#directory);
+    const files = this.#dataFiles();
+    if (files.length === 0) return;
+    // The data key first: from here on, whatever is left cannot be read.
+    ifPresent(() => fs.unlinkSync(pathIn(this.#directory, 'header')));
+    for (const name of files.filter((file) => file !== FILES.header)) {
+      await fs.promises.rm(join(this.#directory, name), { recursive: true, force: true });
+    }
+    await syncDirectory(this.#directory);
+  }
+
+  async release(): Promise<void> {
+    try {
+      if (!this.#lock.held || statIfPresent(this.#log) || statIfPresent(pathIn(this.#directory, 'intent'))) return;
+      if (this.#dataFiles().length > 0) await this.remove();
+      fs.unlinkSync(pathIn(this.#directory, 'lock'));
+      this.#lock.release();
+      removeIfEmpty(this.#directory);
+    } finally {
+      this.#lock.release();
+    }
+  }
+
+  async #swapLog(lines: LineBatches, alongside: () => Promise<void>[]): Promise<void> {
+    this.#requireLock();
+    this.#forgetLog();
+    const staged = stagedPathOf(this.#log);
+    let end = 0;
+    let inode: number;
+    try {
+      inode = await withFile(staged, 'w', async (fd) => {
+        for await (const batch of lines) {
+          const bytes = joinLines(batch);
+          writeAt(fd, end, bytes);
+          end += bytes.length;
+        }
+        markUsed(fd);
+        const { ino } = fs.fstatSync(fd);
+        await together(syncFile(fd), ...alongside());
+        return ino;
+      });
+      this.#requireLock();
+      fs.renameSync(staged, this.#log);
+    } catch (error) {
+      discard(staged);
+      throw error;
+    }
+    await this.#syncLogName(inode);
+    this.#end = end;
+  }
+
+  async #syncLogName(inode: number): Promise<void> {
+    await syncDirectory(this.#directory);
+    this.#logNameIsDurable = true;
+    this.#durableLogs.set(this.#directory, inode);
+  }
+
+  #forgetLog(): void {
+    this.#end = undefined;
+    this.#logNameIsDurable = false;
+    this.#durableLogs.set(this.#directory, undefined);
+  }
+
+  #dataFiles(): string[] {
+    return fs.readdirSync(this.#directory).filter((name) => name !== FILES.lock && name !== FILES.intent);
+  }
+
+  /** The directory may have been moved or removed, and its path taken by another writer. */
+  #requireLock(): void {
+    if (!this.#lock.held) throw leaseLost();
+  }
+}
+
+function joinLines(lines: readonly Buffer[]): Buffer {
+  return Buffer.concat(lines.flatMap((line) => [line, LINE_END]));
+}
+
+/** Synced, so that a crash cannot mix the old bytes into the record that takes their place. */
+async function cut(fd: number, length: number): Promise<void> {
+  fs.ftruncateSync(fd, length);
+  await syncFile(fd);
+}
+
+function removeIfEmpty(directory: string): void {
+  try {
+    fs.rmdirSync(directory);
+  } catch (error) {
+    // The next writer has moved in already, and may have left again.
+    if (!['ENOTEMPTY', 'EEXIST', 'ENOENT'].includes(systemCodeOf(error) ?? '')) throw error;
+  }
+}

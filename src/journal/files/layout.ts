@@ -1,0 +1,67 @@
+import { createHash } from 'node:crypto';
+import fs from 'node:fs';
+import { sep } from 'node:path';
+import type { StoredBlob, StoredSession } from '../driver.js';
+import { ifPresent, readText, statIfPresent } from './disk.js';
+
+/** The files of one session. It exists exactly while its log does. */
+export const FILES = {
+  lock: 'lock',
+  header: 'header.json',
+  log: 'log.jsonl',
+  intent: 'delete.json',
+  blobs: 'blobs',
+} as const;
+
+export const SESSION_DIRECTORY: RegExp = /^[\da-f]{32}$/;
+
+/** By a hash, so that no id is ever a path, and none collides on a file system that folds case. */
+export function sessionDirectory(root: string, sessionId: string): string {
+  return root + sep + createHash('sha256').update(sessionId).digest('hex').slice(0, 32);
+}
+
+export function pathIn(directory: string, file: keyof typeof FILES): string {
+  return directory + sep + FILES[file];
+}
+
+export function blobPath(directory: string, name: string): string {
+  return pathIn(directory, 'blobs') + sep + name;
+}
+
+export function readIntent(directory: string): string | undefined {
+  const path = pathIn(directory, 'intent');
+  // Nearly always absent, and a failed read costs several times a stat.
+  return statIfPresent(path) && readText(path);
+}
+
+export function listBlobs(directory: string): StoredBlob[] {
+  const blobs = pathIn(directory, 'blobs');
+  const names = (statIfPresent(blobs) && ifPresent(() => fs.readdirSync(blobs))) ?? [];
+  return names.flatMap((name) => {
+    const stats = name.includes('.') ? undefined : statIfPresent(blobPath(directory, name));
+    return stats ? [{ name, sizeBytes: stats.size, updatedAtMs: stats.mtimeMs }] : [];
+  });
+}
+
+/** `undefined` if the session is gone; empty if its log is there without a header. */
+export function readHeader(directory: string): string | undefined {
+  return readText(pathIn(directory, 'header')) ?? (statIfPresent(pathIn(directory, 'log')) && '');
+}
+
+export function statSession(directory: string): StoredSession | undefined {
+  const log = statIfPresent(pathIn(directory, 'log'));
+  const header = log && readHeader(directory);
+  const intent = readIntent(directory);
+  if (header === undefined && intent === undefined) return undefined;
+  return {
+    location: directory,
+    header,
+    intent,
+    sizeBytes: listBlobs(directory).reduce((sum, blob) => sum + blob.sizeBytes, log?.size ?? 0),
+    updatedAtMs: (log ?? statIfPresent(directory))?.mtimeMs ?? 0,
+  };
+}
+
+export function versionOf(log: fs.Stats): string {
+  return `${log.ino} ${log.size} ${log.mtimeMs} ${log.ctimeMs}`;
+}

@@ -1,0 +1,117 @@
+import { hasCode } from '../errors.js';
+import type { Json } from '../input/json.js';
+import type { Budget } from '../lifecycle/budget.js';
+import type { JournalDriver, LogOwner } from './driver.js';
+import { guarded, sessionBusy } from './faults.js';
+import { dataKeyOf, detailsOf, toEntry, type Header, type JournalEntry } from './header.js';
+import { LogReader, type LogContext } from './log-reader.js';
+import { LogWriter } from './log-writer.js';
+import { Medium, type MediumOptions } from './medium.js';
+import { Recent } from './recent.js';
+
+const BUSY_POLL_MS = 20;
+
+/** One owner's logs on one medium. Constructing it touches nothing, and it holds nothing but its open leases. */
+export class Journal {
+  readonly owner: LogOwner;
+  readonly medium: Medium;
+  readonly #context: LogContext;
+  readonly #held = new Map<string, LogWriter>();
+  readonly #releasing = new Map<string, Promise<void>>();
+
+  constructor(owner: LogOwner, driver: JournalDriver, options: MediumOptions) {
+    this.owner = owner;
+    this.medium = new Medium(owner, driver, options);
+    this.#context = { owner, driver, wholeVersions: new Recent() };
+  }
+
+  /** Every session that exists or has an intent, in any order. */
+  async list(): Promise<JournalEntry[]> {
+    await this.medium.openToRead();
+    return (await guarded(this.owner, () => this.#context.driver.list())).map(toEntry);
+  }
+
+  async stat(sessionId: string): Promise<JournalEntry | undefined> {
+    await this.medium.openToRead();
+    const stored = await guarded(this.owner, () => this.#context.driver.stat(sessionId));
+    return stored && toEntry(stored);
+  }
+
+  async detailsOf(header: Header): Promise<Json | undefined> {
+    const { keys } = await this.medium.openToRead();
+    return detailsOf(this.owner, header, dataKeyOf(this.owner, header, keys));
+  }
+
+  /** `undefined` unless the session exists. The caller closes it. */
+  async openReader(sessionId: string): Promise<LogReader | undefined> {
+    const { keys } = await this.medium.openToRead();
+    return LogReader.open(this.#context, sessionId, keys);
+  }
+
+  /** Runs `read` on the log as it is now; `undefined` unless the session exists. */
+  async read<T>(sessionId: string, read: (log: LogReader) => Promise<T>): Promise<T | undefined> {
+    const log = await this.openReader(sessionId);
+    try {
+      return log && (await read(log));
+    } finally {
+      log?.close();
+    }
+  }
+
+  /** The lease that this journal itself has given out for the session, if any. */
+  held(sessionId: string): LogWriter | undefined {
+    return this.#held.get(sessionId);
+  }
+
+  /** `session_busy` if anyone else holds it. Creates the medium if need be. */
+  async lease(sessionId: string): Promise<LogWriter> {
+    const { keys } = await this.medium.openToWrite();
+    await this.#releasing.get(sessionId);
+    const { driver } = this.#context;
+    const lease = await guarded(this.owner, () => driver.lease(sessionId));
+    if (!lease) throw sessionBusy();
+    const entry = await guarded(this.owner, async () => {
+      try {
+        const stored = await driver.stat(sessionId);
+        return stored && toEntry(stored);
+      } catch (error) {
+        await lease.release();
+        throw error;
+      }
+    });
+    const writer: LogWriter = new LogWriter(this.#context, { sessionId, lease, keys, entry }, (released) => {
+      if (this.#held.get(sessionId) === writer) this.#held.delete(sessionId);
+      const forget = (): void => {
+        if (this.#releasing.get(sessionId) === ended) this.#releasing.delete(sessionId);
+      };
+      const ended = released.then(forget, forget);
+      this.#releasing.set(sessionId, ended);
+    });
+    this.#held.set(sessionId, writer);
+    return writer;
+  }
+
+  /** Runs `write` under the lease that this journal has given out, or else under one taken just for it. */
+  async write<T>(sessionId: string, write: (log: LogWriter) => Promise<T>): Promise<T> {
+    const held = this.#held.get(sessionId);
+    if (held) return write(held);
+    const log = await this.lease(sessionId);
+    try {
+      return await write(log);
+    } finally {
+      await log.release();
+    }
+  }
+}
+
+/** Tries `take` again while it is `session_busy` and `wait` lasts. */
+export async function whenFree<T>(wait: Budget, take: () => Promise<T>): Promise<T> {
+  for (;;) {
+    try {
+      return await take();
+    } catch (error) {
+      if (!hasCode(error, 'session_busy') || wait.spent) throw error;
+    }
+    await wait.sleep(BUSY_POLL_MS);
+  }
+}

@@ -1,0 +1,95 @@
+import { crc32 } from 'node:zlib';
+import { TansrSdkError } from '../errors.js';
+
+/**
+ * The one stored format. Every record and document is a line of JSON:
+ *
+ *     {"v":1,"seq":7,"prev":"<crc of line 6>","data":<JSON>,"crc":"<crc of all before this field>"}
+ *
+ * A sealed record has `"sealed":"<base64>"` for `data`. A line can be checked alone, and against its neighbour.
+ */
+export const FORMAT_VERSION: number = 1;
+
+/** What a record must follow: the one before it. */
+export interface Link {
+  readonly sequence: number;
+  readonly checksum: string;
+}
+
+export const START: Link = { sequence: 0, checksum: '00000000' };
+
+export interface Line extends Link {
+  readonly previousChecksum: string;
+  readonly sealed: boolean;
+  readonly bytes: Buffer;
+  /** Where the JSON, or the base64 inside its quotes, lies in `bytes`. */
+  readonly start: number;
+  readonly end: number;
+}
+
+export const HEAD_BYTES: number = 64;
+const HEAD = /^\{"v":1,"seq":(\d{1,15}),"prev":"([\da-f]{8})","(data":|sealed":")/;
+const TAIL_BYTES = ',"crc":"00000000"}'.length;
+
+/** The line after `previous`. `payload` is JSON, or base64 if `sealed`. */
+export function encodeLine(previous: Link, payload: string, sealed: boolean): Link & { bytes: Buffer } {
+  const sequence = previous.sequence + 1;
+  const field = sealed ? `"sealed":"${payload}"` : `"data":${payload}`;
+  const head = `{"v":${FORMAT_VERSION},"seq":${sequence},"prev":"${previous.checksum}"`;
+  const bytes = Buffer.from(`${head},${field},"crc":"00000000"}`);
+  const checksum = checksumOf(bytes);
+  bytes.write(checksum, bytes.length - 10, 'latin1');
+  return { sequence, checksum, bytes };
+}
+
+/** `undefined` if the bytes are not a whole line with its checksum. */
+export function decodeLine(bytes: Buffer): Line | undefined {
+  const head = parseHead(bytes);
+  if (!head || bytes.length < head[0].length + TAIL_BYTES) return undefined;
+  const checksum = checksumOf(bytes);
+  if (bytes.toString('latin1', bytes.length - TAIL_BYTES) !== `,"crc":"${checksum}"}`) return undefined;
+  const sealed = head[3] !== 'data":';
+  return {
+    sequence: Number(head[1]),
+    previousChecksum: head[2] as string,
+    checksum,
+    sealed,
+    bytes,
+    start: head[0].length,
+    end: bytes.length - TAIL_BYTES - (sealed ? 1 : 0),
+  };
+}
+
+/** The sequence that a line's first `HEAD_BYTES` claim, unchecked. */
+export function sequenceOf(bytes: Buffer): number | undefined {
+  const head = parseHead(bytes);
+  return head ? Number(head[1]) : undefined;
+}
+
+/** A document is a first line that stands alone. */
+export function encodeDocument(value: object): string {
+  return encodeLine(START, JSON.stringify(value), false).bytes.toString();
+}
+
+/** `undefined` if it is damaged. */
+export function decodeDocument<T>(document: string): T | undefined {
+  const line = decodeLine(Buffer.from(document.trim()));
+  return line && !line.sealed ? (JSON.parse(line.bytes.toString('utf8', line.start, line.end)) as T) : undefined;
+}
+
+function parseHead(bytes: Buffer): RegExpExecArray | null {
+  const text = bytes.toString('latin1', 0, HEAD_BYTES);
+  const head = HEAD.exec(text);
+  const version = head ? FORMAT_VERSION : Number(/^\{"v":(\d{1,9}),/.exec(text)?.[1]);
+  if (version > FORMAT_VERSION) {
+    throw new TansrSdkError(
+      'format_unsupported',
+      `The data is in format ${version}, and this version of the library reads up to ${FORMAT_VERSION}. Upgrade it.`,
+    );
+  }
+  return head;
+}
+
+function checksumOf(bytes: Buffer): string {
+  return crc32(bytes.subarray(0, -TAIL_BYTES)).toString(16).padStart(8, '0');
+}

@@ -1,0 +1,113 @@
+import { isDeepStrictEqual } from 'node:util';
+import { TansrSdkError } from '../errors.js';
+import type { LogReader } from '../journal/log-reader.js';
+import type { LogWriter } from '../journal/log-writer.js';
+import { checkMessage, ownMessage, type Message } from '../model/messages.js';
+import type { HistoryPage } from './session-store.js';
+
+/** What one commit added. */
+interface HistoryRecord {
+  /** The history's length with these messages. */
+  readonly total: number;
+  readonly messages: readonly Message[];
+}
+
+/** A larger commit is split between messages, so that no reader needs it in memory at once. */
+const RECORD_BYTES = 4 * 1024 * 1024;
+
+/** How the stored history ends, for each lease that has looked or written. */
+const ends = new WeakMap<LogWriter, { readonly total: number; readonly last: Message | undefined }>();
+
+/** Stores what `history` adds, at the cost of that alone; or all of it anew, if `rewritten`. */
+export async function writeHistory(log: LogWriter, history: readonly Message[], rewritten: boolean): Promise<void> {
+  if (rewritten) {
+    const records = toRecords(history, 0);
+    ends.delete(log);
+    await log.replace(records.map((record) => [record]));
+  } else {
+    const end = ends.get(log) ?? (await findEnd(log));
+    ends.set(log, end);
+    if (history.length < end.total || !isSame(history[end.total - 1], end.last)) {
+      throw new TansrSdkError(
+        'history_mismatch',
+        'The history does not extend the stored one. Read it again, or commit it with rewritten: true to replace it.',
+      );
+    }
+    await log.append(toRecords(history, end.total));
+  }
+  ends.set(log, { total: history.length, last: history.at(-1) });
+}
+
+/** A new session under the same lease starts from nothing. */
+export function forgetHistory(log: LogWriter): void {
+  ends.delete(log);
+}
+
+/** After an error, `into` holds what was intact before the damage. */
+export async function readHistory(log: LogReader, into: Message[] = []): Promise<Message[]> {
+  for await (const records of log.forwards()) {
+    for (const record of records) for (const message of (record.value() as HistoryRecord).messages) into.push(message);
+  }
+  return into;
+}
+
+export async function readHistoryPage(log: LogReader, offset: number, limit: number): Promise<HistoryPage> {
+  const last = await log.last();
+  const total = last ? (last.value() as HistoryRecord).total : 0;
+  const end = Math.min(offset + limit, total);
+  const messages: Message[] = [];
+  if (!last || offset >= end) return { messages, total };
+
+  let first = 1;
+  for (let high = last.sequence; first < high && offset > 0; ) {
+    const middle = Math.floor((first + high) / 2);
+    if ((await totalAt(log, middle)) > offset) high = middle;
+    else first = middle + 1;
+  }
+  for await (const records of log.forwards(first)) {
+    for (const record of records) {
+      const stored = record.value() as HistoryRecord;
+      const start = stored.total - stored.messages.length;
+      for (const message of stored.messages.slice(Math.max(0, offset - start), end - start)) messages.push(message);
+      if (stored.total >= end) return { messages, total };
+    }
+  }
+  return { messages, total };
+}
+
+async function totalAt(log: LogReader, sequence: number): Promise<number> {
+  for await (const [record] of log.forwards(sequence)) if (record) return (record.value() as HistoryRecord).total;
+  return Infinity;
+}
+
+async function findEnd(log: LogWriter): Promise<{ total: number; last: Message | undefined }> {
+  const record = (await log.lastRecord())?.value() as HistoryRecord | undefined;
+  if (!record?.total || record.messages.length > 0) return { total: record?.total ?? 0, last: record?.messages.at(-1) };
+  const { messages } = await log.read((reader) => readHistoryPage(reader, record.total - 1, 1));
+  return { total: record.total, last: messages[0] };
+}
+
+/** Never none: a commit that adds nothing still syncs what an earlier, failed one may have left. */
+function toRecords(history: readonly Message[], from: number): string[] {
+  const records: string[] = [];
+  let start = from;
+  let sizeBytes = 0;
+  const endRecord = (total: number): void => {
+    records.push(JSON.stringify({ total, messages: history.slice(start, total) } satisfies HistoryRecord));
+    start = total;
+    sizeBytes = 0;
+  };
+  for (let index = from; index < history.length; index += 1) {
+    if (sizeBytes >= RECORD_BYTES) endRecord(index);
+    sizeBytes += checkMessage(history[index], `commit.history[${index}]`);
+  }
+  endRecord(history.length);
+  return records;
+}
+
+/** As a session would hold them: it mends broken surrogates on resume, and JSON drops undefined fields. */
+function isSame(given: Message | undefined, stored: Message | undefined): boolean {
+  if (given === stored) return true;
+  if (!given || !stored) return false;
+  return isDeepStrictEqual(ownMessage(given, 'commit.history'), ownMessage(stored, 'commit.history'));
+}
