@@ -97,7 +97,8 @@ export class LogReader {
     let later: Line | undefined;
     const position = (): string => (later ? `record ${later.sequence - 1}` : 'the last record');
     // A page that starts short of where it was asked to is right only if the log ends there.
-    const first = beforeSequence === Infinity ? undefined : Math.min(beforeSequence - 1, (await this.last())?.sequence ?? 0);
+    const first =
+      beforeSequence === Infinity ? undefined : Math.min(beforeSequence - 1, (await this.last())?.sequence ?? 0);
     yield* this.#check(
       this.#log.backwards(beforeSequence),
       (line) => {
@@ -118,7 +119,8 @@ export class LogReader {
 
   /** Checks every record's checksum and the chain, without unsealing any. */
   async verify(): Promise<void> {
-    for await (const batch of this.forwards()) void batch;
+    const batches = this.forwards();
+    while (!(await batches.next()).done);
   }
 
   readBlob(name: string): Promise<Buffer | undefined> {
@@ -169,7 +171,10 @@ export class LogReader {
 
   #damage(record: string, offset: number | undefined): TansrSdkError {
     const atByte = offset === undefined ? '' : ` at byte ${offset}`;
-    return corrupted(this.#context.owner, `${record}${atByte} of ${this.#log.location} is changed, missing or misplaced`);
+    return corrupted(
+      this.#context.owner,
+      `${record}${atByte} of ${this.#log.location} is changed, missing or misplaced`,
+    );
   }
 }
 

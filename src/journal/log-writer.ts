@@ -152,7 +152,8 @@ export class LogWriter {
   /** The intent that was found with the lease. One that cannot be read is an error, since it may be confirmed. */
   foundIntent(): Intent | undefined {
     const entry = this.#entry;
-    if (entry?.intentDamaged) throw corrupted(this.#context.owner, `the pending delete of ${entry.location} is unreadable`);
+    if (entry?.intentDamaged)
+      throw corrupted(this.#context.owner, `the pending delete of ${entry.location} is unreadable`);
     return entry?.intent;
   }
 
@@ -163,7 +164,10 @@ export class LogWriter {
   /** Sealed with the data key. `name` is stored as it is: see `SealingKey.nameOf`. */
   writeBlob(name: string, bytes: Uint8Array, { durable }: { durable: boolean }): Promise<void> {
     const context = blobContext(name);
-    return this.#write(() => this.#lease.writeBlob(name, this.dataKey?.seal(context, bytes) ?? bytes, durable), context);
+    return this.#write(
+      () => this.#lease.writeBlob(name, this.dataKey?.seal(context, bytes) ?? bytes, durable),
+      context,
+    );
   }
 
   /** `undefined` if the blob is missing, torn or changed. */
@@ -223,7 +227,10 @@ export class LogWriter {
     });
   }
 
-  async #writeWholeLog(records: RecordBatches, write: (lines: AsyncIterable<Buffer[]>) => Promise<void>): Promise<void> {
+  async #writeWholeLog(
+    records: RecordBatches,
+    write: (lines: AsyncIterable<Buffer[]>) => Promise<void>,
+  ): Promise<void> {
     let tail = START;
     const encode = (batch: readonly string[]): Buffer[] => {
       const encoded = this.#encode(tail, batch);

@@ -83,14 +83,16 @@ export class Medium {
     const { key, storeId, mode } = this.#options;
     let text = await this.#driver.readMedium();
     if (text === undefined) {
-      if (mode === 'recover') throw this.#error('medium_not_found', "does not exist. Check the path, or drop mode 'recover'");
+      if (mode === 'recover')
+        throw this.#error('medium_not_found', "does not exist. Check the path, or drop mode 'recover'");
       if (!writing) return { document: undefined, keys: await AppKeys.load(key, storeId) };
       text = await this.#create();
     }
     if (this.#known?.text === text && !this.#known.keys.lacksCurrent) return this.#known;
 
     const document = this.#decode(text);
-    if (mode === 'create' && !this.#createdHere) throw this.#error('medium_exists', "exists. Drop mode 'create' to reopen it");
+    if (mode === 'create' && !this.#createdHere)
+      throw this.#error('medium_exists', "exists. Drop mode 'create' to reopen it");
     if (storeId !== undefined && storeId !== document.storeId) {
       throw this.#error('invalid_options', 'has another storeId. Leave the option out, or give the recorded one');
     }
@@ -103,7 +105,8 @@ export class Medium {
         return current ?? text;
       });
     }
-    return (this.#known = { text, document, keys });
+    this.#known = { text, document, keys };
+    return this.#known;
   }
 
   async #create(): Promise<string> {
@@ -116,7 +119,11 @@ export class Medium {
       await this.#refuseForeignSessions(existingKeys);
       const keys = await AppKeys.load(key, storeId, true);
       this.#createdHere = true;
-      return (text = encodeDocument({ owner: this.#owner, storeId, keyCheck: keys.wrap(KEY_CHECK, SealingKey.random()) }));
+      return (text = encodeDocument({
+        owner: this.#owner,
+        storeId,
+        keyCheck: keys.wrap(KEY_CHECK, SealingKey.random()),
+      }));
     });
     return text;
   }

@@ -17,7 +17,8 @@ export interface KeyRotation {
 export async function rotateKey(journal: Journal): Promise<KeyRotation> {
   const result: KeyRotation = { complete: true, rewrapped: [], busy: [], failed: [] };
   const opened = await journal.medium.openToRead({ fresh: true });
-  if (!opened.keys.sealing) throw invalidOption('rotateKey', 'needs a sealed store: give `key` a list, the new key first');
+  if (!opened.keys.sealing)
+    throw invalidOption('rotateKey', 'needs a sealed store: give `key` a list, the new key first');
   const entries = await journal.list();
   if (!opened.document && entries.length === 0) return result;
 
@@ -29,7 +30,8 @@ export async function rotateKey(journal: Journal): Promise<KeyRotation> {
       continue;
     }
     try {
-      if (await journal.write(sessionId, async (log) => log.exists && log.rewrap(keys))) result.rewrapped.push(sessionId);
+      if (await journal.write(sessionId, async (log) => log.exists && log.rewrap(keys)))
+        result.rewrapped.push(sessionId);
     } catch (error) {
       if (hasCode(error, 'session_busy', 'lease_lost')) result.busy.push(sessionId);
       else result.failed.push({ sessionId, code: storageFailed(journal.owner, error).code });

@@ -70,7 +70,10 @@ export class AppKeys {
     const sealed = `${what} is sealed with the key ${JSON.stringify(stored.keyId)}`;
     if (!this.sealing) throw new TansrSdkError('key_missing', `${sealed}. Pass it as \`key\`.`);
     if (this.#keys.some(({ key }) => !key)) {
-      throw new TansrSdkError('key_missing', `${sealed}, which is not in the keyring. Restore it, or pass it as \`key\`.`);
+      throw new TansrSdkError(
+        'key_missing',
+        `${sealed}, which is not in the keyring. Restore it, or pass it as \`key\`.`,
+      );
     }
     throw new TansrSdkError('key_mismatch', `${sealed}, and no given key opens it. Pass that key, alone or in a list.`);
   }

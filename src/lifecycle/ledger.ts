@@ -63,12 +63,13 @@ export class Ledger {
     );
   }
 
-  /** Pending until `work` settles, for work whose errors reach someone else. */
-  include<T>(name: string, phase: Phase, work: Promise<T>): Promise<T> {
+  /** Pending until `work` settles, for work whose errors reach someone else. An async function is pending as it starts. */
+  include<T>(name: string, phase: Phase, work: Promise<T> | (() => Promise<T>)): Promise<T> {
     const tracked = this.begin(name, phase);
     const end = (): void => tracked.end();
-    work.then(end, end);
-    return work;
+    const result = typeof work === 'function' ? work() : work;
+    result.then(end, end);
+    return result;
   }
 
   recover(remedy: Remedy): void {

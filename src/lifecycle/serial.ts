@@ -6,15 +6,19 @@ export class Serial<Key = void> {
     return this.#tails.size === 0;
   }
 
-  run<T>(key: Key, task: () => Promise<T>): Promise<T> {
+  /** With nothing before it, `task` starts within this call. */
+  async run<T>(key: Key, task: () => Promise<T>): Promise<T> {
     const previous = this.#tails.get(key);
-    const result = previous ? previous.then(task) : task();
-    const forget = (): void => {
-      if (this.#tails.get(key) === tail) this.#tails.delete(key);
-    };
-    const tail = result.then(forget, forget);
+    let finish!: () => void;
+    const tail = new Promise<void>((resolve) => (finish = resolve));
     this.#tails.set(key, tail);
-    return result;
+    try {
+      if (previous) await previous;
+      return await task();
+    } finally {
+      if (this.#tails.get(key) === tail) this.#tails.delete(key);
+      finish();
+    }
   }
 
   /** Resolves when the tasks given so far have ended, well or badly. */

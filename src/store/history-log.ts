@@ -59,7 +59,7 @@ export async function readHistoryPage(log: LogReader, offset: number, limit: num
   if (!last || offset >= end) return { messages, total };
 
   let first = 1;
-  for (let high = last.sequence; first < high && offset > 0; ) {
+  for (let high = last.sequence; first < high && offset > 0;) {
     const middle = Math.floor((first + high) / 2);
     if ((await totalAt(log, middle)) > offset) high = middle;
     else first = middle + 1;

@@ -10,7 +10,7 @@ import { rotateKey, type KeyRotation } from '../journal/rotate-key.js';
 import { Budget } from '../lifecycle/budget.js';
 import { Serial } from '../lifecycle/serial.js';
 import { forgetHistory, readHistory, readHistoryPage, writeHistory } from './history-log.js';
-import type { SessionMeta, SessionStore } from './session-store.js';
+import type { CommitOptions, SessionMeta, SessionStore } from './session-store.js';
 
 /** A store on the journal. Each write is durable when it resolves; it holds nothing once its sessions are closed. */
 export interface JournalStore extends Required<SessionStore> {
@@ -89,7 +89,9 @@ export function storeOn(journal: Journal): JournalStore {
       for (const entry of entries.slice(offset, offset + limit)) {
         // One damaged header hides neither its session nor the others; `get` reports it.
         const updatedAt = new Date(entry.updatedAtMs).toISOString();
-        page.push(entry.header ? await metaOfEntry(entry) : { sessionId: entry.sessionId, createdAt: updatedAt, updatedAt });
+        page.push(
+          entry.header ? await metaOfEntry(entry) : { sessionId: entry.sessionId, createdAt: updatedAt, updatedAt },
+        );
       }
       return page;
     },
@@ -98,7 +100,7 @@ export function storeOn(journal: Journal): JournalStore {
       identifier(sessionId, 'sessionId');
       if (!Array.isArray(history)) throw invalidOption('commit.history', 'must be an array of messages');
       checkOptions('commit', options, commitRules);
-      const { rewritten = false, signal } = options ?? {};
+      const { rewritten = false, signal }: Partial<CommitOptions> = options ?? {};
       const snapshot = history.slice();
       await change(sessionId, (log) =>
         signal?.aborted ? Promise.reject(leaseLost()) : writeHistory(log, snapshot, rewritten),

@@ -61,7 +61,7 @@ export async function readAt(fd: number, position: number, length: number): Prom
 }
 
 export function writeAt(fd: number, position: number, bytes: Uint8Array): void {
-  for (let written = 0; written < bytes.length; ) {
+  for (let written = 0; written < bytes.length;) {
     written += fs.writeSync(fd, bytes, written, bytes.length - written, position + written);
   }
 }
@@ -79,7 +79,7 @@ export async function syncDirectory(path: string): Promise<void> {
 }
 
 /** Runs syncs side by side, which lets the file system share one commit. Even on failure it waits for all. */
-export async function together(...syncs: (Promise<unknown> | undefined)[]): Promise<void> {
+export async function together(...syncs: Promise<unknown>[]): Promise<void> {
   const failure = (await Promise.allSettled(syncs)).find((result) => result.status === 'rejected');
   if (failure) throw failure.reason;
 }

@@ -46,7 +46,11 @@ export class FileDriver implements JournalDriver {
       if (next === current) return;
       if (current === undefined) {
         // Before the document, whose presence tells later writers that the path to it is durable.
-        for (let made = this.location; made.length >= firstMade.length && made !== dirname(made); made = dirname(made)) {
+        for (
+          let made = this.location;
+          made.length >= firstMade.length && made !== dirname(made);
+          made = dirname(made)
+        ) {
           await syncDirectory(dirname(made));
         }
       }

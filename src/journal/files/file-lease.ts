@@ -106,8 +106,8 @@ export class FileLease implements DriverLease {
       ifPresent(() => fs.unlinkSync(path));
       return syncDirectory(this.#directory);
     }
-    const isBare = !statIfPresent(this.#log);
-    await together(replaceFile(path, documentBytes(intent)), isBare ? syncDirectory(dirname(this.#directory)) : undefined);
+    // The directory's own name is durable only if a session was created in it.
+    await together(replaceFile(path, documentBytes(intent)), syncDirectory(dirname(this.#directory)));
   }
 
   async writeBlob(name: string, bytes: Uint8Array, durable: boolean): Promise<void> {

@@ -107,7 +107,7 @@ export class LineFile {
     if (sequence <= 1) return 0;
     if (sequence === Infinity) return this.length;
     let low = 0;
-    for (let high = this.length; high - low > FIRST_CHUNK_BYTES; ) {
+    for (let high = this.length; high - low > FIRST_CHUNK_BYTES;) {
       const middle = Math.floor((low + high) / 2);
       const start = await this.#nextLineStart(middle, high);
       const found = start === undefined ? undefined : sequenceOf(await this.#read(start, HEAD_BYTES));

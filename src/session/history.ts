@@ -1,0 +1,135 @@
+import { TansrSdkError } from '../errors.js';
+import { runInside } from '../lifecycle/reentrancy.js';
+import type { Scope } from '../lifecycle/scope.js';
+import { Serial } from '../lifecycle/serial.js';
+import { WriteBehind, type WriteOutcome } from '../lifecycle/write-behind.js';
+import type { Message } from '../model/messages.js';
+import type { Claim } from '../store/borrowed.js';
+import type { EventStream } from './event-stream.js';
+import type { HostLink, TurnState } from './hosts.js';
+
+export interface HistoryCommitMeta {
+  readonly sessionId: string;
+  readonly reason: 'turn' | 'compaction';
+  readonly rewritten: boolean;
+  /** False if the store's commit failed. The receipt then says so too. */
+  readonly saved: boolean;
+}
+
+export type HistoryCallback = (history: Message[], meta: HistoryCommitMeta) => unknown;
+
+export interface HistoryParts {
+  readonly sessionId: string;
+  readonly scope: Scope;
+  readonly events: EventStream;
+  /** `undefined` for a session without a store. */
+  readonly claim: Claim | undefined;
+  readonly links: readonly HostLink[];
+  readonly onHistoryCommit: HistoryCallback | undefined;
+}
+
+/** The live history, and its way to the store, the hosts and the app's callback. None of them makes a turn wait. */
+export class History {
+  readonly #parts: HistoryParts;
+  readonly #commits: WriteBehind | undefined;
+  #flushes: WriteBehind | undefined;
+  #callbacks: Serial | undefined;
+  #messages: readonly Message[];
+  #rewrites = 0;
+  #savedRewrites = 0;
+
+  constructor(parts: HistoryParts, messages: readonly Message[]) {
+    this.#parts = parts;
+    this.#messages = messages;
+    const { scope, events, claim } = parts;
+    this.#commits =
+      claim &&
+      new WriteBehind(scope, {
+        name: 'store commit',
+        phase: 'store_commit',
+        write: () => this.#commit(claim),
+        onError: (cause) => events.emitError('store', cause),
+      });
+  }
+
+  /** Never changed in place, so it can be kept as a snapshot. */
+  get messages(): readonly Message[] {
+    return this.#messages;
+  }
+
+  /** Adds messages that the session owns, and commits in the background. */
+  add(messages: readonly Message[]): void {
+    if (messages.length === 0) return;
+    this.#messages = this.#messages.concat(messages);
+    this.save();
+  }
+
+  save(): void {
+    void this.#commits?.request();
+  }
+
+  endTurn(state: TurnState): void {
+    if (this.#parts.scope.forced) return;
+    for (const link of this.#parts.links) link.turnEnded?.(this.#messages, state);
+    this.#callBack('turn');
+  }
+
+  rewrite(messages: readonly Message[]): void {
+    this.#messages = messages;
+    this.#rewrites += 1;
+    for (const link of this.#parts.links) link.rewritten?.(messages);
+    this.save();
+    this.#callBack('compaction');
+  }
+
+  /** Calls the store's `flush` after the commits of the operations that `operations` waits for. */
+  flushStore(operations: () => Promise<void>): void {
+    const { scope, claim, events } = this.#parts;
+    if (!claim) return;
+    this.#flushes ??= new WriteBehind(scope, {
+      name: 'store flush',
+      phase: 'store_flush',
+      write: async () => {
+        await operations();
+        await this.#commits?.settled();
+        // No one waiter's budget is passed on: it would end the flush for the others too.
+        if ((await claim.flush({ timeoutMs: Infinity, signal: scope.fence })) === false) {
+          throw new TansrSdkError('storage_failed', "The store's flush answered false. Check the store, and drain again.");
+        }
+      },
+      onError: (cause) => events.emitError('store', cause),
+    });
+    void this.#flushes.request();
+  }
+
+  async #commit(claim: Claim): Promise<void> {
+    const { sessionId, scope, links } = this.#parts;
+    const history = this.#messages.slice();
+    const rewrites = this.#rewrites;
+    const rewritten = rewrites > this.#savedRewrites;
+    // The store is about to forget messages that only it may have.
+    if (rewritten) for (const link of links) await link.flush?.();
+    const options = { rewritten, reason: rewritten ? 'compaction' : 'turn', signal: scope.fence };
+    await claim.call((store) => store.commit(sessionId, history, options));
+    this.#savedRewrites = rewrites;
+  }
+
+  #callBack(reason: HistoryCommitMeta['reason']): void {
+    const { sessionId, scope, events, onHistoryCommit } = this.#parts;
+    if (!onHistoryCommit) return;
+    const history = this.#messages;
+    const committed: Promise<WriteOutcome> | undefined = this.#commits?.settled();
+    const called = (this.#callbacks ??= new Serial()).run(undefined, async () => {
+      const saved = (await committed) === undefined;
+      if (scope.forced) return;
+      const meta = { sessionId, reason, rewritten: reason === 'compaction', saved };
+      try {
+        await runInside(scope, 'history_callback', () => onHistoryCommit(history.slice(), meta));
+      } catch (cause) {
+        events.emitError('callback', cause, { recoverable: false });
+        throw cause;
+      }
+    });
+    scope.track('onHistoryCommit', 'history_callback', called);
+  }
+}

@@ -1,0 +1,225 @@
+import { TansrSdkError } from '../errors.js';
+import { checkOptions, invalidOption, nonEmptyText } from '../input/options.js';
+import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
+import { drainRules, type DrainOptions, type Receipt } from '../lifecycle/receipt.js';
+import { refuseReentry, runInside } from '../lifecycle/reentrancy.js';
+import type { Scope } from '../lifecycle/scope.js';
+import { Serial } from '../lifecycle/serial.js';
+import { failUnlessHeard } from '../lifecycle/unless-heard.js';
+import { ownMessage, ownMessages, type Message } from '../model/messages.js';
+import type { Agent } from './agent.js';
+import { compact, compactRules, type CompactOptions, type CompactResult } from './compact.js';
+import type { EventStream } from './event-stream.js';
+import type { SessionEvent } from './events.js';
+import type { History } from './history.js';
+import { Operation } from './operation.js';
+import type { Prompt, Session } from './session.js';
+import { runTurn, type TurnResult } from './turn.js';
+
+export interface SessionParts {
+  readonly sessionId: string;
+  readonly scope: Scope;
+  readonly events: EventStream;
+  readonly history: History;
+  /** `undefined` where the app runs its own loop. */
+  readonly agent: Agent | undefined;
+  /** Each throws to refuse a turn. */
+  readonly admissions: readonly (() => Promise<void> | void)[];
+  /** Aborting it closes the session, and the other way round. */
+  readonly closing: AbortController;
+}
+
+export class LiveSession implements Session {
+  readonly sessionId: string;
+  readonly events: AsyncIterable<SessionEvent>;
+  readonly signal: AbortSignal;
+  readonly #parts: SessionParts;
+  readonly #queue = new Serial();
+  #current: Operation | undefined;
+
+  constructor(parts: SessionParts) {
+    this.#parts = parts;
+    this.sessionId = parts.sessionId;
+    this.events = { [Symbol.asyncIterator]: () => parts.events.subscribe() };
+    this.signal = parts.closing.signal;
+    this.signal.addEventListener('abort', () => this.#end(), { once: true });
+  }
+
+  send(prompt: Prompt): void {
+    void this.#startTurn('send', prompt);
+  }
+
+  run(prompt: Prompt): Promise<TurnResult> {
+    return rejecting(() => {
+      refuseReentry(this.#parts.scope, 'run()', 'query');
+      return this.#startTurn('run', prompt);
+    });
+  }
+
+  append(messages: readonly Message[]): Promise<void> {
+    const { scope, history } = this.#parts;
+    // A refusal after the receipt is final reaches only the caller.
+    if (scope.released) return Promise.reject(closed('append'));
+    return failUnlessHeard(scope, 'append', 'query', async () => {
+      this.#requireOpen('append');
+      refuseReentry(scope, 'append()', 'query');
+      const owned = ownMessages(messages, 'append.messages');
+      if (owned.length === 0) return;
+      await this.#enqueue(async (turn) => {
+        turn.startTurn();
+        history.add(owned);
+        history.endTurn('completed');
+        turn.endTurn('completed');
+      });
+    });
+  }
+
+  compact(options: CompactOptions = {}): Promise<CompactResult> {
+    return rejecting(() => {
+      checkOptions('compact', options, compactRules);
+      refuseReentry(this.#parts.scope, 'compact()', 'query');
+      const agent = this.#requireAgent('compact');
+      return agent.scope.include('compaction', 'idle_operation', () =>
+        this.#enqueue(({ signal }) => compact(agent, signal, options)),
+      );
+    });
+  }
+
+  async idle(): Promise<void> {
+    refuseReentry(this.#parts.scope, 'idle()', 'query');
+    await this.#operationsEnded();
+  }
+
+  interrupt(): void {
+    this.#current?.abort('interrupted');
+  }
+
+  messages(): Message[] {
+    return this.#parts.history.messages.slice();
+  }
+
+  track<T>(
+    work: PromiseLike<T> | ((signal: AbortSignal) => T | PromiseLike<T>),
+    options: { name?: string } = {},
+  ): Promise<T> {
+    checkOptions('track', options, { name: nonEmptyText });
+    if (typeof work !== 'function' && typeof work?.then !== 'function') {
+      throw invalidOption('track.work', 'must be a promise or a function');
+    }
+    const { scope } = this.#parts;
+    // Work that is itself pending, such as the last history callback, may still add to the receipt.
+    if (scope.closed && scope.isQuiet()) throw closed('track');
+    const tracked = scope.begin(options.name ?? 'background work', 'background');
+    const result = typeof work === 'function' ? runInside(scope, 'background', () => work(this.signal)) : Promise.resolve(work);
+    result.then(
+      () => tracked.end(),
+      (cause: unknown) => (this.#isOwnAbort(cause) ? tracked.end() : tracked.fail(cause)),
+    );
+    return result;
+  }
+
+  close(): void {
+    this.#parts.closing.abort(new TansrSdkError('session_closed', 'The session was closed.'));
+  }
+
+  async drain(options: DrainOptions = {}): Promise<Receipt> {
+    this.#prepareDrain('drain', options);
+    return this.#parts.scope.drain(options);
+  }
+
+  async closeAsync(options: DrainOptions = {}): Promise<Receipt> {
+    // The flush is pending before the close, so that the leases outlast it.
+    this.#prepareDrain('closeAsync', options);
+    if (this.signal.aborted) this.#parts.scope.close();
+    else this.close();
+    return this.#parts.scope.drain(options);
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    const receipt = await this.closeAsync();
+    if (receipt.status !== 'completed') throw new SdkLifecycleError(receipt, { drain: (options) => this.closeAsync(options) });
+  }
+
+  #startTurn(call: string, prompt: Prompt): Promise<TurnResult> {
+    const agent = this.#requireAgent(call);
+    const message = toPromptMessage(prompt, `${call}.prompt`);
+    return agent.scope.include('turn', 'query', () => this.#enqueue((turn) => runTurn(agent, turn, message)));
+  }
+
+  /** A turn that is still queued at the close starts aborted, which saves its prompt. */
+  #enqueue<T>(perform: (operation: Operation) => Promise<T>): Promise<T> {
+    const { events, admissions } = this.#parts;
+    return this.#queue.run(undefined, async () => {
+      const operation = (this.#current = new Operation(events));
+      if (this.signal.aborted) operation.abort('closed');
+      try {
+        for (const admit of admissions) {
+          const admitted = admit();
+          if (admitted) await admitted;
+        }
+      } catch (cause) {
+        events.emitError('turn', cause, { recoverable: false, turnId: operation.id });
+        throw cause;
+      }
+      return perform(operation).finally(() => (this.#current = undefined));
+    });
+  }
+
+  #end(): void {
+    const { scope, events } = this.#parts;
+    const current = this.#current;
+    current?.abort('closed');
+    // The streams end now, whatever the turn still waits for, and each turn owes them its last event.
+    current?.endTurn(current.abortedAs ?? 'closed');
+    events.end();
+    scope.close();
+  }
+
+  #prepareDrain(call: string, options: DrainOptions): void {
+    checkOptions(call, options, drainRules);
+    if (options.timeoutMs !== 0 || options.force) refuseReentry(this.#parts.scope, `${call}()`);
+    if (options.flushStore) this.#parts.history.flushStore(() => this.#operationsEnded());
+  }
+
+  async #operationsEnded(): Promise<void> {
+    while (!this.#queue.idle) await this.#queue.settled();
+  }
+
+  #isOwnAbort(cause: unknown): boolean {
+    const reason: unknown = this.signal.reason;
+    return this.signal.aborted && (cause === reason || (cause as { cause?: unknown } | undefined)?.cause === reason);
+  }
+
+  #requireOpen(call: string): void {
+    if (this.signal.aborted) throw closed(call);
+  }
+
+  #requireAgent(call: string): Agent {
+    this.#requireOpen(call);
+    const { agent } = this.#parts;
+    if (!agent) throw invalidOption(`${call}()`, 'needs a model: give the session one, or add turns with append()');
+    return agent;
+  }
+}
+
+export function toPromptMessage(prompt: Prompt, path: string): Message {
+  const blocks: unknown = typeof prompt === 'string' ? [{ t: 'text', text: prompt }] : prompt;
+  const isContent = (block: { t?: unknown } | undefined): boolean => block?.t === 'text' || block?.t === 'image';
+  if (!Array.isArray(blocks) || prompt.length === 0 || !blocks.every(isContent)) {
+    throw invalidOption(path, 'must be a non-empty string, or a non-empty array of text and image blocks');
+  }
+  return ownMessage({ role: 'user', blocks }, path);
+}
+
+function closed(call: string): TansrSdkError {
+  return new TansrSdkError('session_closed', `Cannot ${call}: the session is closed. Resume it to go on.`);
+}
+
+/** Unlike an async function it gives back the very promise, which the ledger has already marked as handled. */
+function rejecting<T>(start: () => Promise<T>): Promise<T> {
+  try {
+    return start();
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}

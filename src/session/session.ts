@@ -1,0 +1,42 @@
+import type { DrainOptions, Receipt } from '../lifecycle/receipt.js';
+import type { ImageBlock, Message, TextBlock } from '../model/messages.js';
+import type { CompactOptions, CompactResult } from './compact.js';
+import type { SessionEvent } from './events.js';
+import type { TurnResult } from './turn.js';
+
+export type Prompt = string | readonly (TextBlock | ImageBlock)[];
+
+/** One conversation. Turns, appends and compactions run one at a time, in the order of their calls. */
+export interface Session extends AsyncDisposable {
+  readonly sessionId: string;
+  /** Each `for await` is its own subscriber; the first also gets the backlog. All end at `close()`. */
+  readonly events: AsyncIterable<SessionEvent>;
+  /** Aborts at `close()`. */
+  readonly signal: AbortSignal;
+
+  /** Starts a turn, or queues it. Throws for bad input; a turn that a host refuses is a `turn.error` event. */
+  send(prompt: Prompt): void;
+  /** `send`, and the turn's result. Rejects only if the turn never started. Says nothing about storage. */
+  run(prompt: Prompt): Promise<TurnResult>;
+  /** Adds a finished turn of the app's own loop. Resolves when it is in the history; a receipt says when it is saved. */
+  append(messages: readonly Message[]): Promise<void>;
+  /** Resolves when no turn or compaction is running or queued. Says nothing about storage. */
+  idle(): Promise<void>;
+  /** Aborts the running turn or compaction. What was said so far is kept, and queued turns go on. */
+  interrupt(): void;
+  /** The live history. The array is the caller's; the messages are frozen. */
+  messages(): Message[];
+  /** Has the model summarize the older history, and commits that as a rewrite. */
+  compact(options?: CompactOptions): Promise<CompactResult>;
+  /** Makes the app's own background work part of the receipt. A function is called at once, with `signal`. */
+  track<T>(work: PromiseLike<T> | ((signal: AbortSignal) => T | PromiseLike<T>), options?: { name?: string }): Promise<T>;
+
+  /** Ends the session logically and starts its cleanup. Proves nothing: use `closeAsync`. */
+  close(): void;
+  /** Observes pending work, and leaves an open session open. Resolves whatever went wrong. */
+  drain(options?: DrainOptions): Promise<Receipt>;
+  /** Closes, then observes. Called again, it retries what failed to be released. */
+  closeAsync(options?: DrainOptions): Promise<Receipt>;
+  /** `closeAsync()`, which throws an `SdkLifecycleError` unless the receipt says `completed`. */
+  [Symbol.asyncDispose](): Promise<void>;
+}
