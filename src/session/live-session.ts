@@ -58,10 +58,9 @@ export class LiveSession implements Session {
 
   append(messages: readonly Message[]): Promise<void> {
     const { scope, history } = this.#parts;
-    // A refusal after the receipt is final reaches only the caller.
-    if (scope.released) return Promise.reject(closed('append'));
+    // The app's own loop, if it is tracked, may still hand in the turn that the close has cut short.
+    if (scope.forced || (this.signal.aborted && scope.isQuiet(['background']))) return Promise.reject(closed('append'));
     return failUnlessHeard(scope, 'append', 'query', async () => {
-      this.#requireOpen('append');
       refuseReentry(scope, 'append()', 'query');
       const owned = ownMessages(messages, 'append.messages');
       if (owned.length === 0) return;
@@ -108,7 +107,7 @@ export class LiveSession implements Session {
     }
     const { scope } = this.#parts;
     // Work that is itself pending, such as the last history callback, may still add to the receipt.
-    if (scope.closed && scope.isQuiet()) throw closed('track');
+    if (scope.closed && scope.isQuiet(['query', 'history_callback', 'background'])) throw closed('track');
     const tracked = scope.begin(options.name ?? 'background work', 'background');
     const result = typeof work === 'function' ? runInside(scope, 'background', () => work(this.signal)) : Promise.resolve(work);
     result.then(
@@ -190,12 +189,8 @@ export class LiveSession implements Session {
     return this.signal.aborted && (cause === reason || (cause as { cause?: unknown } | undefined)?.cause === reason);
   }
 
-  #requireOpen(call: string): void {
-    if (this.signal.aborted) throw closed(call);
-  }
-
   #requireAgent(call: string): Agent {
-    this.#requireOpen(call);
+    if (this.signal.aborted) throw closed(call);
     const { agent } = this.#parts;
     if (!agent) throw invalidOption(`${call}()`, 'needs a model: give the session one, or add turns with append()');
     return agent;

@@ -18,7 +18,10 @@ export interface Session extends AsyncDisposable {
   send(prompt: Prompt): void;
   /** `send`, and the turn's result. Rejects only if the turn never started. Says nothing about storage. */
   run(prompt: Prompt): Promise<TurnResult>;
-  /** Adds a finished turn of the app's own loop. Resolves when it is in the history; a receipt says when it is saved. */
+  /**
+   * Adds a finished turn of the app's own loop. Resolves when it is in the history; a receipt says when it is saved.
+   * After `close()` it is taken for as long as work given to `track` is pending.
+   */
   append(messages: readonly Message[]): Promise<void>;
   /** Resolves when no turn or compaction is running or queued. Says nothing about storage. */
   idle(): Promise<void>;

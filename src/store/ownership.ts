@@ -33,9 +33,8 @@ export function isSameOwner(one: Owner, other: Owner): boolean {
   return one.applicationScopeId === other.applicationScopeId && one.endUserId === other.endUserId;
 }
 
-export function requireOwner(caller: Owner, owner: Owner): void {
-  if (isSameOwner(caller, owner)) return;
-  throw new TansrSdkError(
+export function notTheOwner(): TansrSdkError {
+  return new TansrSdkError(
     'forbidden',
     'The session belongs to another end user or application scope. Pass the endUserId that created it.',
   );

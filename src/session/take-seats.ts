@@ -1,0 +1,83 @@
+import { hasCode, TansrSdkError } from '../errors.js';
+import { corrupted, guarded, sessionNotFound } from '../journal/faults.js';
+import { whenFree } from '../journal/journal.js';
+import { Budget, untilAborted } from '../lifecycle/budget.js';
+import type { Scope } from '../lifecycle/scope.js';
+import { ownMessages, type Message } from '../model/messages.js';
+import { claimSession, readMeta, type Claim } from '../store/borrowed.js';
+import { incarnationOf, isSameOwner, notTheOwner, ownerOf, type Owner } from '../store/ownership.js';
+import type { SessionMeta, SessionRecord, SessionStore } from '../store/session-store.js';
+import type { HostSeat, SessionRequest } from './hosts.js';
+import type { Plan } from './plan.js';
+
+/** A session's leases, and what was found under them. */
+export interface Seated {
+  readonly claim: Claim;
+  readonly seats: readonly HostSeat[];
+  /** `undefined` for a new session. */
+  readonly record: SessionRecord | undefined;
+}
+
+/** Authorizes, takes the store's lease and then the hosts', and checks that all agree. `scope` owns what it took. */
+export async function takeSeats(plan: Plan, store: SessionStore, scope: Scope, signal: AbortSignal): Promise<Seated> {
+  const { sessionId, hosts, mode } = plan;
+  const isAsked = hosts.some((host) => host.authorize);
+  const operation = mode === 'resume' || (mode === 'auto' && isAsked && (await readMeta(store, sessionId))) ? 'resume' : 'open';
+  await untilAborted(signal).race('Authorization', authorize(plan, operation));
+
+  const wait = new Budget({ timeoutMs: plan.waitMs, signal });
+  const claim = await whenFree(wait, () => claimSession(store, sessionId, 'session')).catch(async (error: unknown) => {
+    // Someone else's session is forbidden, open or not.
+    if (hasCode(error, 'session_busy')) checkOwner(plan, await readMeta(store, sessionId), []);
+    throw error;
+  });
+  scope.own({ name: 'store lease', phase: 'host', release: () => claim.release() });
+  const seats: HostSeat[] = [];
+  for (const host of hosts) {
+    const seat = await whenFree(wait, () => host.lease(sessionId));
+    scope.own({ name: `${host.kind} lease`, phase: 'host', release: () => seat.release() });
+    seats.push(seat);
+  }
+
+  const record = mode === 'fresh' ? undefined : await guarded('store', () => claim.call(() => store.get(sessionId)));
+  const meta = mode === 'fresh' ? await readMeta(store, sessionId) : record?.meta;
+  checkOwner(plan, meta, seats);
+  for (const seat of seats) seat.check(meta && incarnationOf(meta));
+  if (mode === 'fresh' && meta) throw sessionExists();
+  if (mode === 'resume' && !record) throw sessionNotFound();
+  // Someone created or deleted it while we waited for the lease.
+  if (Boolean(record) !== (operation === 'resume')) await authorize(plan, record ? 'resume' : 'open');
+  return { claim, seats, record: record ? { meta: record.meta, messages: ownStored(record.messages) } : undefined };
+}
+
+export async function authorize(plan: Plan, operation: SessionRequest['operation']): Promise<void> {
+  const { sessionId, hosts, owner, options } = plan;
+  for (const host of hosts) {
+    await host.authorize?.({ operation, sessionId, owner: owner as Owner, authorization: options.authorization });
+  }
+}
+
+export function sessionExists(): TansrSdkError {
+  return new TansrSdkError('session_exists', 'A session with this id exists. Resume it, or choose another id.');
+}
+
+function checkOwner({ owner, hosts }: Plan, meta: SessionMeta | undefined, seats: readonly HostSeat[]): void {
+  if (!owner) return;
+  const recorded = [meta && ownerOf(meta), ...seats.map((seat) => seat.owner)].filter((one) => one !== undefined);
+  // A session that was made without an owner is the hosts' own user's, never the first comer's.
+  if (meta && recorded.length === 0) {
+    const endUserId = hosts.map(({ defaultOwner }) => defaultOwner.endUserId).find(Boolean) ?? null;
+    recorded.push({ applicationScopeId: owner.applicationScopeId, endUserId });
+  }
+  // Without a host there is no scope to be in.
+  const owners = hosts.length > 0 ? recorded : recorded.map((one) => ({ ...one, applicationScopeId: null }));
+  if (!owners.every((one) => isSameOwner(owner, one))) throw notTheOwner();
+}
+
+function ownStored(messages: readonly Message[]): Message[] {
+  try {
+    return ownMessages(messages, 'messages');
+  } catch (error) {
+    throw hasCode(error, 'invalid_options') ? corrupted('store', `the stored ${error.message.slice(0, -1)}`) : error;
+  }
+}
