@@ -4,6 +4,7 @@ import type { ToolCallBlock } from '../model/messages.js';
 import type { Tool } from '../tools/tool.js';
 import type { EventStream } from './event-stream.js';
 import type { History } from './history.js';
+import type { HostLink } from './hosts.js';
 
 /** Anything but `'allow'`, a throw included, denies the call. */
 export type AskUser = (call: ToolCallBlock, signal: AbortSignal) => 'allow' | 'deny' | PromiseLike<'allow' | 'deny'>;
@@ -13,7 +14,7 @@ export interface Agent {
   readonly scope: Scope;
   readonly events: EventStream;
   readonly history: History;
-  /** With retries, and inside whatever the hosts wrap around it. */
+  readonly links: readonly HostLink[];
   readonly client: ModelClient;
   readonly model: string;
   readonly system: string | undefined;

@@ -2,9 +2,11 @@ import { randomUUID } from 'node:crypto';
 import { hasCode, TansrSdkError, toSdkError } from '../errors.js';
 import { untilAborted } from '../lifecycle/budget.js';
 import type { Phase } from '../lifecycle/receipt.js';
-import type { ModelEvent, StopReason, Usage } from '../model/client.js';
+import type { ModelEvent } from '../model/client.js';
 import type { Message } from '../model/messages.js';
+import { streamWithRetry } from '../model/retry.js';
 import type { Agent } from './agent.js';
+import type { Answer } from './answer.js';
 import { Reply } from './reply.js';
 
 export interface Question {
@@ -15,28 +17,27 @@ export interface Question {
   readonly turnId?: string;
 }
 
-export interface Answer {
-  /** As far as it came. */
-  readonly message: Message | undefined;
-  /** `undefined` unless the reply is whole. */
-  readonly stopReason?: StopReason;
-  readonly usage?: Usage;
-  readonly error?: TansrSdkError;
-  readonly recoverable?: boolean;
+/** One request. It never rejects, and returns at once on abort: a stream that ignores it stays pending in the scope. */
+export async function askModel(agent: Agent, question: Question): Promise<Answer> {
+  const requestId = randomUUID();
+  const answer = await request(agent, question, requestId);
+  for (const link of agent.links) link.requestEnded?.(requestId, answer);
+  return answer;
 }
 
-/** One request. It never rejects, and returns at once on abort: a stream that ignores it stays pending in the scope. */
-export async function askModel(agent: Agent, { messages, phase, signal, turnId }: Question): Promise<Answer> {
-  const { scope, events, client, model, system, maxTokens } = agent;
+async function request(agent: Agent, { messages, phase, signal, turnId }: Question, requestId: string): Promise<Answer> {
+  const { scope, events, links, client, model, system, maxTokens } = agent;
   const tools = agent.tools.map(({ name, description, inputSchema }) => ({ name, description, inputSchema }));
-  const requestId = randomUUID();
+  const options = { signal, requestId, promptCache: links.find((link) => link.promptCache)?.promptCache };
   const reply = new Reply();
   let error: TansrSdkError | undefined;
   let last: ModelEvent | undefined;
 
   const read = async (): Promise<void> => {
     try {
-      for await (last of client.stream({ model, system, messages, tools, maxTokens }, { signal, requestId })) {
+      for (const link of links) if (link.requestLeaving) await link.requestLeaving(requestId);
+      if (signal.aborted) return;
+      for await (last of streamWithRetry(client, { model, system, messages, tools, maxTokens }, options)) {
         if (signal.aborted) return;
         reply.take(last);
         if (reply.stop) return;

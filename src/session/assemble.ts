@@ -1,9 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { guarded, sessionNotFound } from '../journal/faults.js';
 import type { Scope } from '../lifecycle/scope.js';
-import type { ModelClient } from '../model/client.js';
 import type { Message } from '../model/messages.js';
-import { streamWithRetry } from '../model/retry.js';
 import { readMeta } from '../store/borrowed.js';
 import { incarnationOf, stamp, type Owner } from '../store/ownership.js';
 import type { SessionMeta } from '../store/session-store.js';
@@ -49,8 +47,8 @@ export async function assemble(plan: Plan, scope: Scope, closing: AbortControlle
     scope,
     events,
     history,
-    client: wrapClient(plan.model.client, links),
-    model: plan.model.model,
+    links,
+    ...plan.model,
     system: options.system ?? (typeof storedSystem === 'string' ? storedSystem : undefined),
     tools,
     askUser: options.permission?.askUser,
@@ -108,11 +106,6 @@ async function createRecord({ sessionId, owner, options }: Plan, { claim }: Seat
 async function removeRecord({ claim, seats }: Seated): Promise<void> {
   for (const seat of seats) await seat.undo();
   await claim.deleteHistory();
-}
-
-function wrapClient(client: ModelClient, links: readonly HostLink[]): ModelClient {
-  const retrying: ModelClient = { stream: (request, options) => streamWithRetry(client, request, options) };
-  return links.reduce((inner, link) => link.wrapClient?.(inner) ?? inner, retrying);
 }
 
 function tornTailsOf({ claim, seats }: Seated): TornTail[] {

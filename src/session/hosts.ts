@@ -1,10 +1,11 @@
 import { rule, type Rule } from '../input/options.js';
 import type { DrainOptions, Receipt } from '../lifecycle/receipt.js';
 import type { Scope } from '../lifecycle/scope.js';
-import type { ModelClient } from '../model/client.js';
+import type { PromptCache } from '../model/client.js';
 import type { Message } from '../model/messages.js';
 import type { Identity, Owner } from '../store/ownership.js';
 import type { SessionStore } from '../store/session-store.js';
+import type { Answer } from './answer.js';
 import type { AbortReason } from './events.js';
 import type { Session } from './session.js';
 
@@ -79,8 +80,11 @@ export type TurnState = 'completed' | AbortReason;
 export interface HostLink {
   /** Throws to refuse the next turn before it runs. */
   admitTurn?(): Promise<void> | void;
-  /** Sees each model request once, whatever its retries. */
-  wrapClient?(client: ModelClient): ModelClient;
+  readonly promptCache?: PromptCache;
+  /** A model request leaves only once this has resolved. Its retries are the same request. */
+  requestLeaving?(requestId: string): Promise<void>;
+  /** Must not throw. */
+  requestEnded?(requestId: string, answer: Answer): void;
   /** `history` extends the one last given. Must not throw. */
   turnEnded?(history: readonly Message[], state: TurnState): void;
   /** `history` replaces the one last given. Must not throw. */

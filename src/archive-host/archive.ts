@@ -1,0 +1,61 @@
+import { HostCore } from '../host/core.js';
+import type { Everyone, HostMedium, HostOptions, SessionAddress } from '../host/options.js';
+import { sessionNotFound } from '../journal/faults.js';
+import type { LogReader } from '../journal/log-reader.js';
+import type { LogWriter } from '../journal/log-writer.js';
+import type { HostLink, JoiningSession } from '../session/hosts.js';
+import { Quota, type QuotaOptions } from './quota.js';
+import { Recorder } from './recorder.js';
+
+export interface ArchiveHostOptions extends HostOptions {
+  readonly archive: HostMedium;
+  readonly quota?: QuotaOptions;
+}
+
+/** The inside of an archive host: the shared core, and a recorder for each session that is open on it. */
+export class Archive {
+  readonly core: HostCore;
+  readonly #quota: Quota | undefined;
+  readonly #recorders = new Map<string, Recorder>();
+
+  constructor(options: ArchiveHostOptions) {
+    this.core = new HostCore('archive', options, options.archive, { join: (log, session) => this.#join(log, session) });
+    this.#quota = options.quota && new Quota(this.core.journal, options.quota);
+  }
+
+  /** Authorized, and with every turn that has ended on this host. The caller closes it. */
+  async openReader(operation: 'read' | 'export', request: SessionAddress & Everyone): Promise<LogReader> {
+    await this.#recorders.get(request.sessionId)?.writes.settled();
+    return (await this.core.openReader(operation, request)) ?? Promise.reject(sessionNotFound());
+  }
+
+  read<T>(call: string, request: SessionAddress & Everyone, read: (log: LogReader) => Promise<T>): Promise<T> {
+    return this.core.operate(call, async () => {
+      const log = await this.openReader('read', request);
+      try {
+        return await read(log);
+      } finally {
+        log.close();
+      }
+    });
+  }
+
+  /** Rejects if a turn that has ended on this host cannot be made durable. */
+  async flush(sessionId: string): Promise<void> {
+    await this.#recorders.get(sessionId)?.writes.flush();
+  }
+
+  async #join(log: LogWriter, session: JoiningSession): Promise<HostLink> {
+    const { sessionId, identity } = session;
+    const recorder = await Recorder.join(log, session);
+    const quota = this.#quota;
+    this.#recorders.set(sessionId, recorder);
+    return {
+      admitTurn: quota && (() => recorder.writes.settled().then(() => quota.admit(sessionId, identity))),
+      turnEnded: (history, state) => recorder.turnEnded(history, state),
+      rewritten: (history) => recorder.rewritten(history),
+      flush: () => recorder.writes.flush(),
+      leave: () => void this.#recorders.delete(sessionId),
+    };
+  }
+}

@@ -1,0 +1,78 @@
+import { createHash } from 'node:crypto';
+import type { Block, ImageBlock, Message, TextBlock, ToolResultBlock } from '../model/messages.js';
+import type { TurnState } from '../session/hosts.js';
+
+/** An image that is stored once for its session, apart from the records that show it. */
+export interface Attachment {
+  /** Hex. It is also the artifact's id. */
+  readonly sha256: string;
+  readonly mime: string;
+  readonly sizeBytes: number;
+}
+
+/** An image block whose `data` is the artifact with this SHA-256. */
+export interface ArtifactBlock extends Omit<ImageBlock, 'data'> {
+  readonly artifact: string;
+}
+
+export type ArchivedBlock =
+  | Exclude<Block, ToolResultBlock>
+  | ArtifactBlock
+  | (Omit<ToolResultBlock, 'content'> & { readonly content: string | readonly (TextBlock | ImageBlock | ArtifactBlock)[] });
+
+export interface ArchivedMessage {
+  readonly role: Message['role'];
+  readonly blocks: readonly ArchivedBlock[];
+}
+
+export interface ArchiveRecord {
+  /** From `'1'`. */
+  readonly sequence: string;
+  /** A `projection` holds the whole live history, where that stopped extending the records before it. */
+  readonly recordKind: 'turn' | 'projection';
+  /** `recovered`: taken from the history when the session was opened, so how the turn ended is not known. */
+  readonly turnState: TurnState | 'recovered' | null;
+  /** Present where a very large turn or projection goes on in the next record. */
+  readonly continues?: true;
+  readonly createdAt: string;
+  readonly messages: readonly ArchivedMessage[];
+  readonly attachments: readonly Attachment[];
+  readonly predecessorDigest: string | null;
+  /** SHA-256, in hex, of the JSON of all the fields above, in this order. */
+  readonly recordDigest: string;
+}
+
+/** How much of the live history the records up to one cover, by which a resume knows what is new. */
+export interface LiveMark {
+  readonly total: number;
+  readonly digest: string;
+}
+
+/** What the journal holds. */
+export interface StoredRecord {
+  readonly record: ArchiveRecord;
+  readonly live: LiveMark;
+}
+
+type Undigested = Omit<ArchiveRecord, 'recordDigest'>;
+
+/** The JSON of a `StoredRecord`. The messages are serialized once, for the digest and the journal alike. */
+export function encodeRecord(record: Undigested, live: LiveMark): { json: string; recordDigest: string } {
+  const fields = digestedJson(record);
+  const recordDigest = sha256(fields);
+  const json = `{"record":${fields.slice(0, -1)},"recordDigest":"${recordDigest}"},"live":${JSON.stringify(live)}}`;
+  return { json, recordDigest };
+}
+
+export function digestOf(record: Undigested): string {
+  return sha256(digestedJson(record));
+}
+
+export function sha256(content: string | Uint8Array): string {
+  return createHash('sha256').update(content).digest('hex');
+}
+
+function digestedJson(record: Undigested): string {
+  const { sequence, recordKind, turnState, continues, createdAt, messages, attachments, predecessorDigest } = record;
+  return JSON.stringify({ sequence, recordKind, turnState, continues, createdAt, messages, attachments, predecessorDigest });
+}

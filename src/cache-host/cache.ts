@@ -1,0 +1,122 @@
+import { hasCode } from '../errors.js';
+import { HostCore } from '../host/core.js';
+import type { Everyone, HostMedium, HostOptions, SessionAddress } from '../host/options.js';
+import { hostDisposed } from '../host/state.js';
+import type { LogWriter } from '../journal/log-writer.js';
+import type { SealingKey } from '../keys/sealing-key.js';
+import type { HostLink, JoiningSession } from '../session/hosts.js';
+import type { Owner } from '../store/ownership.js';
+import { BorrowedKeyv, type KeyvLike } from './borrowed-keyv.js';
+import { notOpen, SessionEntries, type Entries } from './entries.js';
+import { emptyState, readState, type RelationshipState } from './relationship-log.js';
+import { Relationship, relationshipIdOf } from './relationship.js';
+import { shelfInJournal } from './shelf.js';
+import { createMemoryTier, Tiers, type MemoryTier } from './tiers.js';
+
+export interface CacheMedium extends HostMedium {
+  /** Borrowed: where entries go instead of the session's own files. */
+  readonly keyv?: KeyvLike;
+  /** How long one call to `keyv` may take. Default 5,000. */
+  readonly keyvTimeoutMs?: number;
+  /** The memory tier of the whole host. Default 64 MiB. */
+  readonly maxMemoryBytes?: number;
+  /** Each session's stored entries. Default 256 MiB. */
+  readonly maxBytes?: number;
+}
+
+export interface CacheHostOptions extends HostOptions {
+  readonly cache: CacheMedium;
+}
+
+interface OpenSession {
+  readonly owner: Owner;
+  readonly relationship: Relationship;
+  readonly entries: SessionEntries;
+}
+
+export interface RelationshipView {
+  /** `null` if the host has nothing of the session. */
+  readonly relationshipId: string | null;
+  readonly state: RelationshipState;
+  /** Requests that were under way on this host at some moment of the reading. */
+  readonly underWay: ReadonlySet<string | undefined>;
+}
+
+/** The inside of a cache host: the shared core, the memory tier, and what each open session has of them. */
+export class Cache {
+  readonly core: HostCore;
+  readonly #medium: CacheMedium;
+  readonly #open = new Map<string, OpenSession>();
+  #memory: Promise<MemoryTier> | undefined;
+
+  constructor(options: CacheHostOptions) {
+    this.#medium = options.cache;
+    this.core = new HostCore('cache', options, options.cache, {
+      join: (log, session) => this.#join(log, session),
+      eraseEntries: (log) => this.#eraseEntries(log),
+    });
+  }
+
+  entries(request: Omit<SessionAddress, 'authorization'>): Entries {
+    if (this.core.state.disposed) throw hostDisposed('use entries');
+    const open = this.#open.get(request.sessionId);
+    if (!open) throw notOpen();
+    this.core.access.require(request, open.owner);
+    return open.entries;
+  }
+
+  /** Authorized, and with every request that has ended on this host. */
+  async view(request: SessionAddress & Everyone): Promise<RelationshipView> {
+    const relationship = this.#open.get(request.sessionId)?.relationship;
+    const underWay = new Set([relationship?.underWay]);
+    await relationship?.writes.settled();
+    underWay.add(relationship?.underWay);
+    const log = await this.core.openReader('read', request);
+    if (!log) return { relationshipId: null, state: emptyState(), underWay };
+    try {
+      underWay.add(relationship?.underWay);
+      return { relationshipId: relationshipIdOf(log.dataKey), state: await readState(log), underWay };
+    } finally {
+      log.close();
+    }
+  }
+
+  async #join(log: LogWriter, session: JoiningSession): Promise<HostLink> {
+    const relationship = await Relationship.join(log, session);
+    const entries = new SessionEntries(session.scope, () => this.#openTiers(log, relationship));
+    this.#open.set(session.sessionId, { owner: session.identity, relationship, entries });
+    return {
+      promptCache: relationship.promptCache,
+      requestLeaving: (requestId) => relationship.requestLeaving(requestId),
+      requestEnded: (requestId, answer) => relationship.requestEnded(requestId, answer),
+      leave: () => {
+        this.#open.delete(session.sessionId);
+        entries.close();
+      },
+    };
+  }
+
+  async #openTiers(log: LogWriter, relationship: Relationship): Promise<Tiers> {
+    const { maxMemoryBytes = 64 * 2 ** 20, maxBytes = 256 * 2 ** 20 } = this.#medium;
+    const memory = await (this.#memory ??= createMemoryTier(maxMemoryBytes));
+    const shelf = this.#borrowedKeyv(log)?.asShelf(relationship) ?? (await shelfInJournal(log));
+    return Tiers.open({ memory, shelf, dataKey: log.dataKey as SealingKey, maxBytes });
+  }
+
+  async #eraseEntries(log: LogWriter): Promise<void> {
+    if (!this.#medium.keyv || !log.found?.header) return;
+    const state = emptyState();
+    try {
+      await log.read((reader) => readState(reader, state));
+    } catch (error) {
+      // Damage must not make a session undeletable. Entries listed beyond it are erased with the data key.
+      if (!hasCode(error, 'cache_corrupted')) throw error;
+    }
+    await this.#borrowedKeyv(log)?.erase([...state.entrySizes.keys()]);
+  }
+
+  #borrowedKeyv(log: LogWriter): BorrowedKeyv | undefined {
+    const { keyv, keyvTimeoutMs = 5000 } = this.#medium;
+    return keyv && new BorrowedKeyv(keyv, keyvTimeoutMs, log.dataKey as SealingKey);
+  }
+}

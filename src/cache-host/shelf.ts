@@ -1,0 +1,36 @@
+import type { LogWriter } from '../journal/log-writer.js';
+
+/** Where one session's entries lie, sealed, under opaque names. A failure is an error, never a miss. */
+export interface Shelf {
+  /** What it may hold, with the sizes, least recently written first. */
+  readonly found: Iterable<readonly [name: string, sizeBytes: number]>;
+  /** `undefined` if it is missing, torn or changed. */
+  get(name: string): Promise<Buffer | undefined>;
+  set(name: string, bytes: Buffer, expiresAt: number): Promise<void>;
+  delete(name: string): Promise<void>;
+}
+
+/** What sealing adds to an entry. */
+export const SEAL_BYTES: number = 28;
+
+/** The default: a Keyv over the session's own blobs, which go with it. They are not synced: an entry may be lost. */
+export async function shelfInJournal(log: LogWriter): Promise<Shelf> {
+  const { Keyv } = await import('keyv');
+  const store = {
+    get: async (name: string) => {
+      const value = await log.readBlob(name);
+      return value && { value };
+    },
+    set: (name: string, { value }: { value: Buffer }) => log.writeBlob(name, value, { durable: false }),
+    delete: (name: string) => log.removeBlob(name),
+    clear: () => {},
+  };
+  const keyv = new Keyv<Buffer>({ store, useKeyPrefix: false, throwOnErrors: true, serialize: undefined, deserialize: undefined });
+  const blobs = (await log.listBlobs()).sort((a, b) => a.updatedAtMs - b.updatedAtMs);
+  return {
+    found: blobs.map(({ name, sizeBytes }) => [name, sizeBytes]),
+    get: (name) => keyv.get(name),
+    set: async (name, bytes) => void (await keyv.set(name, bytes)),
+    delete: async (name) => void (await keyv.delete(name)),
+  };
+}

@@ -1,0 +1,14 @@
+import type { TansrSdkError } from '../errors.js';
+import type { StopReason, Usage } from '../model/client.js';
+import type { Message } from '../model/messages.js';
+
+/** What came of one model request. */
+export interface Answer {
+  /** As far as it came. */
+  readonly message: Message | undefined;
+  /** `undefined` unless the reply is whole. */
+  readonly stopReason?: StopReason;
+  readonly usage?: Usage;
+  readonly error?: TansrSdkError;
+  readonly recoverable?: boolean;
+}
