@@ -2,3 +2,44 @@ export { createPlatformNonchatClient } from './platform/nonchat-client.js';
 export type { PlatformNonchatClient, PlatformNonchatOptions } from './platform/nonchat-client.js';
 export { PlatformNonchatError } from './platform/nonchat-error.js';
 export type { DeletionRequest } from './platform/confirm-deletion.js';
+
+export { TansrSdkError, type ErrorCode } from './errors.js';
+export type { Json } from './input/json.js';
+export type { JournalStorage } from './journal/driver.js';
+export type { KeyRotation } from './journal/rotate-key.js';
+export type { KeyBytes, KeyProvider, KeySource } from './keys/key-source.js';
+export { SdkLifecycleError, type Cleanup } from './lifecycle/lifecycle-error.js';
+export type {
+  CleanupEvidence,
+  DrainOptions,
+  Failure,
+  PendingWork,
+  Phase,
+  Receipt,
+  ReceiptStatus,
+} from './lifecycle/receipt.js';
+export type * from './model/client.js';
+export type {
+  Block,
+  ImageBlock,
+  Message,
+  OpaqueBlock,
+  TextBlock,
+  ThinkingBlock,
+  ToolCallBlock,
+  ToolContent,
+  ToolResultBlock,
+} from './model/messages.js';
+export type { AskUser } from './session/agent.js';
+export type { CompactOptions, CompactResult } from './session/compact.js';
+export { createSession } from './session/create-session.js';
+export type { AbortReason, SessionEvent } from './session/events.js';
+export type { HistoryCallback, HistoryCommitMeta } from './session/history.js';
+export type { SessionHost } from './session/hosts.js';
+export type { SessionOptions, SessionSettings } from './session/options.js';
+export type { Prompt, Session } from './session/session.js';
+export type { TurnResult } from './session/turn.js';
+export { createFileSessionStore, createSessionStore } from './store/create-store.js';
+export type { FileSessionStore, FileSessionStoreOptions, SessionStoreOptions } from './store/create-store.js';
+export type { JournalStore } from './store/journal-store.js';
+export type * from './store/session-store.js';

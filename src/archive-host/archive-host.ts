@@ -1,6 +1,13 @@
 import { TansrSdkError } from '../errors.js';
 import { exposeHost, type Host } from '../host/host.js';
-import { addressRules, everyoneRules, hostRules, mediumRule, type Everyone, type SessionAddress } from '../host/options.js';
+import {
+  addressRules,
+  everyoneRules,
+  hostRules,
+  mediumRule,
+  type Everyone,
+  type SessionAddress,
+} from '../host/options.js';
 import { checkOptions, invalidOption, isRecord, required, rule, shape, type Rules } from '../input/options.js';
 import { corrupted, sessionNotFound } from '../journal/faults.js';
 import { Archive, type ArchiveHostOptions } from './archive.js';
@@ -56,8 +63,12 @@ export function createNodeArchiveHost(options: ArchiveHostOptions): ArchiveHost 
       return archive.read('readArchiveArtifact', request, async (log) => {
         const bytes = await readArtifact(log, artifact);
         if (bytes) return bytes;
-        if (await isRecorded(log, artifact.sha256)) throw corrupted('archive', `artifact ${artifact.sha256} is missing or changed`);
-        throw new TansrSdkError('artifact_not_found', "The session has no such artifact. Pass one of its records' attachments.");
+        if (await isRecorded(log, artifact.sha256))
+          throw corrupted('archive', `artifact ${artifact.sha256} is missing or changed`);
+        throw new TansrSdkError(
+          'artifact_not_found',
+          "The session has no such artifact. Pass one of its records' attachments.",
+        );
       });
     },
 

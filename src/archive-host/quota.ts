@@ -75,5 +75,8 @@ function keyOf({ applicationScopeId, endUserId }: Owner): string {
 }
 
 function exceeded(what: string, limitBytes: number, nextStep: string): TansrSdkError {
-  return new TansrSdkError('quota_exceeded', `${what} has reached ${limitBytes} bytes. ${nextStep}, or raise the quota.`);
+  return new TansrSdkError(
+    'quota_exceeded',
+    `${what} has reached ${limitBytes} bytes. ${nextStep}, or raise the quota.`,
+  );
 }

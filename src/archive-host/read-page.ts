@@ -23,7 +23,9 @@ export interface ArchivePage {
 }
 
 const sequence: Rule = rule("a record's sequence, such as '12'", (value) => {
-  return value === Infinity || ((typeof value === 'string' || typeof value === 'number') && /^\d{1,20}$/.test(String(value)));
+  return (
+    value === Infinity || ((typeof value === 'string' || typeof value === 'number') && /^\d{1,20}$/.test(String(value)))
+  );
 });
 
 export const pageRules: Rules<PageRequest> = {

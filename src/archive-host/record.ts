@@ -18,7 +18,9 @@ export interface ArtifactBlock extends Omit<ImageBlock, 'data'> {
 export type ArchivedBlock =
   | Exclude<Block, ToolResultBlock>
   | ArtifactBlock
-  | (Omit<ToolResultBlock, 'content'> & { readonly content: string | readonly (TextBlock | ImageBlock | ArtifactBlock)[] });
+  | (Omit<ToolResultBlock, 'content'> & {
+      readonly content: string | readonly (TextBlock | ImageBlock | ArtifactBlock)[];
+    });
 
 export interface ArchivedMessage {
   readonly role: Message['role'];
@@ -74,5 +76,14 @@ export function sha256(content: string | Uint8Array): string {
 
 function digestedJson(record: Undigested): string {
   const { sequence, recordKind, turnState, continues, createdAt, messages, attachments, predecessorDigest } = record;
-  return JSON.stringify({ sequence, recordKind, turnState, continues, createdAt, messages, attachments, predecessorDigest });
+  return JSON.stringify({
+    sequence,
+    recordKind,
+    turnState,
+    continues,
+    createdAt,
+    messages,
+    attachments,
+    predecessorDigest,
+  });
 }

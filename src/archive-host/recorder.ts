@@ -87,16 +87,19 @@ export class Recorder {
   }
 
   async #write(): Promise<void> {
-    for (let left = this.#unwritten.length; left > 0; ) {
+    for (let left = this.#unwritten.length; left > 0;) {
       const records: string[] = [];
       let last = this.#last;
-      for (let sizeBytes = 0; records.length < left && sizeBytes < RECORD_BYTES; ) {
+      for (let sizeBytes = 0; records.length < left && sizeBytes < RECORD_BYTES;) {
         const unwritten = this.#unwritten[records.length] as Unwritten;
         const { messages, artifacts } = takeOutArtifacts(unwritten.messages);
         // Before the record that names them.
         if (artifacts.length > 0) await this.#store(artifacts);
         const attachments = artifacts.map(({ sha256, mime, sizeBytes: size }) => ({ sha256, mime, sizeBytes: size }));
-        const chain = { sequence: String(Number(last?.sequence ?? 0) + 1), predecessorDigest: last?.recordDigest ?? null };
+        const chain = {
+          sequence: String(Number(last?.sequence ?? 0) + 1),
+          predecessorDigest: last?.recordDigest ?? null,
+        };
         const { json, recordDigest } = encodeRecord({ ...unwritten, ...chain, messages, attachments }, unwritten.live);
         records.push(json);
         last = { sequence: chain.sequence, recordDigest };

@@ -33,14 +33,22 @@ export async function verify(open: () => Promise<LogReader>, signal: AbortSignal
         const { record } = stored.value() as StoredRecord;
         const sequence = String((records += 1));
         if (record.recordDigest !== digestOf({ ...record, sequence, predecessorDigest })) {
-          problems.push({ sequence, kind: 'chain', message: `Record ${sequence} does not match its place in the chain.` });
+          problems.push({
+            sequence,
+            kind: 'chain',
+            message: `Record ${sequence} does not match its place in the chain.`,
+          });
         }
         predecessorDigest = record.recordDigest;
         for (const attachment of record.attachments) {
           if (checked.has(attachment.sha256)) continue;
           checked.add(attachment.sha256);
           if (await readArtifact(log, attachment)) continue;
-          problems.push({ sequence, kind: 'artifact', message: `Artifact ${attachment.sha256} is missing or damaged.` });
+          problems.push({
+            sequence,
+            kind: 'artifact',
+            message: `Artifact ${attachment.sha256} is missing or damaged.`,
+          });
         }
       }
     }

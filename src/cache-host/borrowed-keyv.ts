@@ -46,7 +46,8 @@ export class BorrowedKeyv {
       },
       set: async (name, bytes, expiresAt) => {
         await relationship.entryComing(name, bytes.length + SEAL_BYTES);
-        const ttlMs = expiresAt === Infinity ? undefined : Math.ceil(Math.max(0, expiresAt - Date.now())) + TTL_SLACK_MS;
+        const ttlMs =
+          expiresAt === Infinity ? undefined : Math.ceil(Math.max(0, expiresAt - Date.now())) + TTL_SLACK_MS;
         await this.#set(name, this.#dataKey.seal(`entry ${name}`, bytes).toString('base64'), ttlMs);
       },
       delete: async (name) => {

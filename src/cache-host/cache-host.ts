@@ -1,7 +1,22 @@
 import { hasCode } from '../errors.js';
 import { exposeHost, type Host } from '../host/host.js';
-import { addressRules, everyoneRules, hostRules, mediumRule, type Everyone, type SessionAddress } from '../host/options.js';
-import { checkOptions, identifier, integer, nonEmptyText, required, withMethods, type Rules } from '../input/options.js';
+import {
+  addressRules,
+  everyoneRules,
+  hostRules,
+  mediumRule,
+  type Everyone,
+  type SessionAddress,
+} from '../host/options.js';
+import {
+  checkOptions,
+  identifier,
+  integer,
+  nonEmptyText,
+  required,
+  withMethods,
+  type Rules,
+} from '../input/options.js';
 import { Cache, type CacheHostOptions } from './cache.js';
 import { toContinuity, toLookup, type CacheContinuity, type RequestLookup } from './continuity.js';
 import type { Entries } from './entries.js';
@@ -52,7 +67,10 @@ export function createNodeCacheHost(options: CacheHostOptions): CacheHost {
         try {
           const { relationshipId, state, underWay } = await cache.view(request);
           const isDeleting = (await core.journal.stat(request.sessionId))?.intent !== undefined;
-          const head = { state: isDeleting ? 'deleting' : relationshipId ? 'ready' : 'absent', relationshipId } as const;
+          const head = {
+            state: isDeleting ? 'deleting' : relationshipId ? 'ready' : 'absent',
+            relationshipId,
+          } as const;
           return toContinuity(head, state, underWay);
         } catch (error) {
           if (!hasCode(error, 'delete_pending')) throw error;

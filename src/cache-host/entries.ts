@@ -62,7 +62,8 @@ export class SessionEntries implements Entries {
   async getOrCompute<T>(key: string, compute: () => T | PromiseLike<T>, options: EntryOptions = {}): Promise<T> {
     callback(compute, 'entries.getOrCompute.compute');
     checkOptions('entries.getOrCompute', options, entryRules);
-    const entry = this.#tiers?.fromMemory(key) ?? (await (this.#computing.get(key) ?? this.#compute(key, compute, options)));
+    const entry =
+      this.#tiers?.fromMemory(key) ?? (await (this.#computing.get(key) ?? this.#compute(key, compute, options)));
     return handOut(entry) as T;
   }
 

@@ -43,7 +43,8 @@ export function encodeEntry({ value, expiresAt }: Entry): Buffer {
 export function decodeEntry(stored: Buffer): Entry {
   const body = stored.subarray(HEAD_BYTES);
   const expiresAt = stored.readDoubleBE(1);
-  if (stored[0] === KIND.json) return { value: frozenJson(JSON.parse(body.toString()) as Json, 'The entry').value, expiresAt };
+  if (stored[0] === KIND.json)
+    return { value: frozenJson(JSON.parse(body.toString()) as Json, 'The entry').value, expiresAt };
   return { value: stored[0] === KIND.buffer ? body : new Uint8Array(body), expiresAt };
 }
 

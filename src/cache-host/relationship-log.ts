@@ -44,7 +44,8 @@ export function emptyState(): RelationshipState {
 
 /** After an error, `state` holds what was intact before the damage. */
 export async function readState(log: LogReader, state: RelationshipState = emptyState()): Promise<RelationshipState> {
-  for await (const batch of log.forwards()) for (const stored of batch) apply(state, stored.value() as RelationshipRecord);
+  for await (const batch of log.forwards())
+    for (const stored of batch) apply(state, stored.value() as RelationshipRecord);
   return state;
 }
 
@@ -58,7 +59,10 @@ export function toRecords({ unanswered, ended, rejectedBy, entrySizes }: Relatio
   ];
 }
 
-export function applySizes(entrySizes: Map<string, number>, sizes: readonly (readonly [string, number | null])[]): void {
+export function applySizes(
+  entrySizes: Map<string, number>,
+  sizes: readonly (readonly [string, number | null])[],
+): void {
   for (const [name, sizeBytes] of sizes) {
     entrySizes.delete(name);
     if (sizeBytes !== null) entrySizes.set(name, sizeBytes);

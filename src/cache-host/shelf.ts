@@ -6,8 +6,8 @@ export interface Shelf {
   readonly found: Iterable<readonly [name: string, sizeBytes: number]>;
   /** `undefined` if it is missing, torn or changed. */
   get(name: string): Promise<Buffer | undefined>;
-  set(name: string, bytes: Buffer, expiresAt: number): Promise<void>;
-  delete(name: string): Promise<void>;
+  set(name: string, bytes: Buffer, expiresAt: number): Promise<unknown>;
+  delete(name: string): Promise<unknown>;
 }
 
 /** What sealing adds to an entry. */
@@ -25,12 +25,18 @@ export async function shelfInJournal(log: LogWriter): Promise<Shelf> {
     delete: (name: string) => log.removeBlob(name),
     clear: () => {},
   };
-  const keyv = new Keyv<Buffer>({ store, useKeyPrefix: false, throwOnErrors: true, serialize: undefined, deserialize: undefined });
+  const keyv = new Keyv<Buffer>({
+    store,
+    useKeyPrefix: false,
+    throwOnErrors: true,
+    serialize: undefined,
+    deserialize: undefined,
+  });
   const blobs = (await log.listBlobs()).sort((a, b) => a.updatedAtMs - b.updatedAtMs);
   return {
     found: blobs.map(({ name, sizeBytes }) => [name, sizeBytes]),
     get: (name) => keyv.get(name),
-    set: async (name, bytes) => void (await keyv.set(name, bytes)),
-    delete: async (name) => void (await keyv.delete(name)),
+    set: (name, bytes) => keyv.set(name, bytes),
+    delete: (name) => keyv.delete(name),
   };
 }

@@ -73,7 +73,10 @@ export class Tiers {
     return this.#byName.run(name, async () => {
       const stored = this.#evicted.has(name) ? undefined : await this.#parts.shelf.get(name);
       const entry = stored && decodeEntry(stored);
-      if (!stored || !entry || isExpired(entry)) return void this.#cool(key);
+      if (!stored || !entry || isExpired(entry)) {
+        this.#cool(key);
+        return undefined;
+      }
       if (this.#shelved.has(name)) this.#keep(key, name, entry, stored.length);
       return entry;
     });

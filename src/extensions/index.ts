@@ -1,1 +1,20 @@
 export { keyringKey, type KeyringKeyOptions } from '../keys/keyring.js';
+
+export { createNodeArchiveHost, type ArchiveHost } from '../archive-host/archive-host.js';
+export type { ArchiveHostOptions } from '../archive-host/archive.js';
+export type { QuotaOptions } from '../archive-host/quota.js';
+export type { ArchivePage, PageRequest } from '../archive-host/read-page.js';
+export type { ArchivedBlock, ArchivedMessage, ArchiveRecord, Attachment } from '../archive-host/record.js';
+export type { ArchiveProblem, ArchiveVerification } from '../archive-host/verify.js';
+export type { KeyvLike } from '../cache-host/borrowed-keyv.js';
+export { createNodeCacheHost, type CacheHost } from '../cache-host/cache-host.js';
+export type { CacheHostOptions, CacheMedium } from '../cache-host/cache.js';
+export type { CacheContinuity, RequestLookup } from '../cache-host/continuity.js';
+export type { Entries, EntryOptions } from '../cache-host/entries.js';
+export type { EntryValue } from '../cache-host/entry-value.js';
+export type { AuthorizationAnswer, AuthorizationRequest, Authorize } from '../host/authorize.js';
+export type { DeleteAuthorization, DeleteRequest, DeleteResult } from '../host/delete-request.js';
+export type { Host, OpenRequest } from '../host/host.js';
+export type { ListedSession, ListRequest } from '../host/list.js';
+export type { HostMedium, HostOptions } from '../host/options.js';
+export { purge, type PurgeOptions, type PurgeResult } from './purge.js';

@@ -1,12 +1,26 @@
 import { hasCode, type ErrorCode } from '../errors.js';
 import type { HostCore } from '../host/core.js';
-import { deleteSettingsRules, requireAuthority, requireHostsBackend, type DeleteSettings } from '../host/delete-request.js';
+import {
+  deleteSettingsRules,
+  requireAuthority,
+  requireHostsBackend,
+  type DeleteSettings,
+} from '../host/delete-request.js';
 import { Deletion } from '../host/deletion.js';
 import { entriesFor, idleTest } from '../host/list.js';
 import { everyoneRules, moment, type Everyone, type Moment } from '../host/options.js';
 import { coreOf } from '../host/registry.js';
 import { hostDisposed } from '../host/state.js';
-import { boolean, callback, checkOptions, identifier, invalidOption, listOf, required, type Rules } from '../input/options.js';
+import {
+  boolean,
+  callback,
+  checkOptions,
+  identifier,
+  invalidOption,
+  listOf,
+  required,
+  type Rules,
+} from '../input/options.js';
 import { guarded, storageFailed } from '../journal/faults.js';
 import { Budget } from '../lifecycle/budget.js';
 import { portOf, sessionHost, type SessionHost } from '../session/hosts.js';
@@ -58,7 +72,8 @@ export async function purge(options: PurgeOptions): Promise<PurgeResult> {
     throw invalidOption('purge', 'needs sessionIds, endUserId or idleSince');
   }
   const cores = [...new Set(hosts)].map(coreOf);
-  if (new Set(cores.map((core) => core.store)).size > 1) throw invalidOption('purge.hosts', 'must share one store object');
+  if (new Set(cores.map((core) => core.store)).size > 1)
+    throw invalidOption('purge.hosts', 'must share one store object');
   const request = { ...options, endUserId: ownerAcross(hosts.map(portOf), endUserId, 'purge')?.endUserId ?? undefined };
   for (const core of cores) {
     if (core.state.disposed) throw hostDisposed('purge');
@@ -94,7 +109,11 @@ async function purgeAll(cores: readonly HostCore[], options: PurgeOptions): Prom
   return { complete: result.busy.length === 0 && result.failed.length === 0, ...result };
 }
 
-async function purgeOne(cores: readonly HostCore[], sessionId: string, options: PurgeOptions): Promise<'deleted' | 'absent' | 'in_use'> {
+async function purgeOne(
+  cores: readonly HostCore[],
+  sessionId: string,
+  options: PurgeOptions,
+): Promise<'deleted' | 'absent' | 'in_use'> {
   const deletion = new Deletion(cores, { ...options, sessionId });
   try {
     await deletion.authorize();
@@ -137,7 +156,7 @@ async function select(cores: readonly HostCore[], options: PurgeOptions): Promis
 /** An app's store may cap a page, or ignore paging, so this reads until a page brings nothing new. */
 async function listWholeStore(store: SessionStore): Promise<Iterable<SessionMeta>> {
   const found = new Map<string, SessionMeta>();
-  for (let offset = 0, known = -1; found.size > known; ) {
+  for (let offset = 0, known = -1; found.size > known;) {
     known = found.size;
     const page = await guarded('store', async () => store.list({ offset, limit: STORE_PAGE }));
     for (const meta of page) found.set(meta.sessionId, meta);

@@ -22,7 +22,10 @@ export class Access {
   ownerFor({ endUserId, all }: Caller & Everyone): Owner {
     const bound = this.defaultOwner.endUserId;
     if (bound !== null && (all || (endUserId ?? bound) !== bound)) {
-      throw new TansrSdkError('forbidden', 'The host is bound to one end user. Use a host without endUserId for others.');
+      throw new TansrSdkError(
+        'forbidden',
+        'The host is bound to one end user. Use a host without endUserId for others.',
+      );
     }
     return { ...this.defaultOwner, endUserId: endUserId ?? bound };
   }
@@ -41,10 +44,19 @@ export class Access {
     if (!this.covers(request, owner)) throw notTheOwner();
   }
 
-  async authorize(operation: AuthorizationRequest['operation'], request: Caller & Everyone & { sessionId?: string }): Promise<void> {
+  async authorize(
+    operation: AuthorizationRequest['operation'],
+    request: Caller & Everyone & { sessionId?: string },
+  ): Promise<void> {
     const endUserId = this.ownerFor(request).endUserId ?? undefined;
     if (!this.#authorize) return;
     const { sessionId, authorization, all } = request;
-    await requireAuthorization(this.#authorize, { operation, sessionId, endUserId, authorization, ...(all && { all }) });
+    await requireAuthorization(this.#authorize, {
+      operation,
+      sessionId,
+      endUserId,
+      authorization,
+      ...(all && { all }),
+    });
   }
 }

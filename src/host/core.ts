@@ -46,7 +46,11 @@ export class HostCore {
     this.kind = kind;
     this.store = options.store;
     this.baseUrl = options.baseUrl;
-    this.journal = new Journal(kind, storage?.driver(kind) ?? new FileDriver(directory as string), { key, storeId, mode });
+    this.journal = new Journal(kind, storage?.driver(kind) ?? new FileDriver(directory as string), {
+      key,
+      storeId,
+      mode,
+    });
     this.access = new Access(options);
     this.parts = parts;
     setMaxListeners(0, this.#disposing.signal);
@@ -82,7 +86,10 @@ export class HostCore {
   }
 
   /** Authorizes, and checks the owner. `undefined` if the host has nothing of the session. */
-  async inspect(operation: AuthorizationRequest['operation'], request: SessionAddress & Everyone): Promise<JournalEntry | undefined> {
+  async inspect(
+    operation: AuthorizationRequest['operation'],
+    request: SessionAddress & Everyone,
+  ): Promise<JournalEntry | undefined> {
     await this.untilDisposed(this.access.authorize(operation, request));
     const entry = await this.journal.stat(request.sessionId);
     const owner = ownerIn(entry) ?? (await this.untilDisposed(this.storedOwner(request.sessionId)));

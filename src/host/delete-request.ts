@@ -54,7 +54,11 @@ export const deleteSettingsRules: Rules<DeleteSettings> = {
 export const deleteRules: Rules<DeleteRequest> = { ...addressRules, ...deleteSettingsRules };
 
 /** The caller does not choose who confirms: that would let it confirm for itself. */
-export function requireHostsBackend(core: HostCore, call: string, authorization: DeleteAuthorization | undefined): void {
+export function requireHostsBackend(
+  core: HostCore,
+  call: string,
+  authorization: DeleteAuthorization | undefined,
+): void {
   if (authorization?.baseUrl === undefined) return;
   if (core.baseUrl !== undefined && endpointUrl(authorization.baseUrl) === endpointUrl(core.baseUrl)) return;
   throw invalidOption(`${call}.authorization.baseUrl`, "differs from the host's baseUrl. Set it on the host");

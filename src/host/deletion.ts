@@ -121,7 +121,8 @@ export class Deletion {
       );
     }
     const { token, fetchImpl } = this.#request.authorization ?? {};
-    if (!token) throw new TansrSdkError('unauthorized', 'The backend must confirm this delete. Pass authorization.token.');
+    if (!token)
+      throw new TansrSdkError('unauthorized', 'The backend must confirm this delete. Pass authorization.token.');
 
     const { applicationScopeId, endUserId, sessionId, history, idempotencyKey } = intent;
     try {
@@ -138,7 +139,14 @@ export class Deletion {
   #newIntent(core: HostCore, log: LogWriter): DeleteIntent {
     const { sessionId, history = false } = this.#request;
     const owner = ownerIn(log.found) ?? this.#storedOwner(core) ?? core.access.ownerFor(this.#request);
-    return { sessionId, ...owner, history, incarnation: this.#incarnation, idempotencyKey: randomUUID(), confirmed: false };
+    return {
+      sessionId,
+      ...owner,
+      history,
+      incarnation: this.#incarnation,
+      idempotencyKey: randomUUID(),
+      confirmed: false,
+    };
   }
 
   get #incarnation(): string | null {

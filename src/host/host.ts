@@ -1,4 +1,13 @@
-import { checkOptions, duration, identifier, invalidOption, oneOf, required, shape, type Rules } from '../input/options.js';
+import {
+  checkOptions,
+  duration,
+  identifier,
+  invalidOption,
+  oneOf,
+  required,
+  shape,
+  type Rules,
+} from '../input/options.js';
 import { rotateKey, type KeyRotation } from '../journal/rotate-key.js';
 import { registerHost, type SessionHost } from '../session/hosts.js';
 import { openSession } from '../session/open.js';

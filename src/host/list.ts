@@ -1,7 +1,15 @@
 import { checkOptions, type Rules } from '../input/options.js';
 import type { JournalEntry } from '../journal/header.js';
 import type { HostCore } from './core.js';
-import { callerRules, everyoneRules, millisecondsOf, moment, type Caller, type Everyone, type Moment } from './options.js';
+import {
+  callerRules,
+  everyoneRules,
+  millisecondsOf,
+  moment,
+  type Caller,
+  type Everyone,
+  type Moment,
+} from './options.js';
 import { ownerIn } from './recorded.js';
 
 export interface ListRequest extends Caller, Everyone {

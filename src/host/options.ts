@@ -58,7 +58,8 @@ export const everyoneRules: Rules<Everyone> = { all: boolean };
 
 export const moment: Rule = rule('a Date, an ISO 8601 string or milliseconds since 1970', (value) => {
   // `Date` would read '30' or 'May 5' as a day of some year, and a purge would act on that.
-  if (typeof value === 'string' ? !/^\d{4}-\d\d-\d\d/.test(value) : typeof value === 'boolean' || value === null) return false;
+  if (typeof value === 'string' ? !/^\d{4}-\d\d-\d\d/.test(value) : typeof value === 'boolean' || value === null)
+    return false;
   return !Number.isNaN(millisecondsOf(value as Moment));
 });
 
@@ -79,6 +80,7 @@ export function mediumRule(particular: Readonly<Record<string, Rule>>): Rule {
   return required((value, path) => {
     check(value, path);
     const { directory, storage } = value as HostMedium;
-    if ((directory === undefined) === (storage === undefined)) throw invalidOption(path, 'needs either directory or storage');
+    if ((directory === undefined) === (storage === undefined))
+      throw invalidOption(path, 'needs either directory or storage');
   });
 }

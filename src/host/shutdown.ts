@@ -7,7 +7,9 @@ import { coreOf } from './registry.js';
 export async function shutdownOrThrow(host: SessionHost): Promise<void> {
   const core = coreOf(host);
   const budget = new Budget();
-  const receipts = await Promise.all(core.state.beginClosing().map((holder) => holder.closeAsync({ flushStore: true })));
+  const receipts = await Promise.all(
+    core.state.beginClosing().map((holder) => holder.closeAsync({ flushStore: true })),
+  );
   await budget.race('A delete', core.state.deletesEnded());
   if (receipts.some(({ status }) => status !== 'completed')) {
     throw new TansrSdkError('lifecycle_failed', 'A session did not complete. Call shutdown() for its receipt.');

@@ -23,7 +23,8 @@ export class HostState {
   readonly #deletes = new Serial<string>();
   /** Set once a shutdown has begun: the sessions that it has found, which each later call reports again. */
   #departing: Set<Holder> | undefined;
-  #disposal: { readonly phase: 'disposing'; readonly done: Promise<void> } | { readonly phase: 'dispose_failed' } | undefined;
+  #disposal:
+    { readonly phase: 'disposing'; readonly done: Promise<void> } | { readonly phase: 'dispose_failed' } | undefined;
 
   get holders(): Holder[] {
     return [...this.#holders];

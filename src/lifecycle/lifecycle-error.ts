@@ -17,7 +17,11 @@ export class SdkLifecycleError<Result = unknown> extends TansrSdkError {
 
   constructor(receipt: Receipt, cleanup: Cleanup, { result, cause }: { result?: Result; cause?: unknown } = {}) {
     const nextStep = 'Use error.cleanup.drain() to wait longer, to retry persistence or to force.';
-    super('lifecycle_failed', `Cleanup ended as ${describeReceipt(receipt)}. ${nextStep}`, cause ? { cause } : undefined);
+    super(
+      'lifecycle_failed',
+      `Cleanup ended as ${describeReceipt(receipt)}. ${nextStep}`,
+      cause ? { cause } : undefined,
+    );
     this.receipt = receipt;
     this.failures = receipt.failures;
     Object.defineProperties(this, { cleanup: { value: cleanup }, result: { value: result } });
@@ -27,7 +31,9 @@ export class SdkLifecycleError<Result = unknown> extends TansrSdkError {
 /** One line: the status, what is still pending and what has failed. */
 export function describeReceipt({ status, pendingWork, failures }: Receipt): string {
   const pending = pendingWork.map(({ name }) => `waiting for ${name}`);
-  const failed = failures.filter(({ recovered }) => !recovered).map(({ operationId, code }) => `${operationId}: ${code}`);
+  const failed = failures
+    .filter(({ recovered }) => !recovered)
+    .map(({ operationId, code }) => `${operationId}: ${code}`);
   const details = [...new Set([...pending, ...failed])];
   return details.length > 0 ? `${status} (${details.join('; ')})` : status;
 }

@@ -25,7 +25,11 @@ export async function askModel(agent: Agent, question: Question): Promise<Answer
   return answer;
 }
 
-async function request(agent: Agent, { messages, phase, signal, turnId }: Question, requestId: string): Promise<Answer> {
+async function request(
+  agent: Agent,
+  { messages, phase, signal, turnId }: Question,
+  requestId: string,
+): Promise<Answer> {
   const { scope, events, links, client, model, system, maxTokens } = agent;
   const tools = agent.tools.map(({ name, description, inputSchema }) => ({ name, description, inputSchema }));
   const options = { signal, requestId, promptCache: links.find((link) => link.promptCache)?.promptCache };
@@ -42,7 +46,10 @@ async function request(agent: Agent, { messages, phase, signal, turnId }: Questi
         reply.take(last);
         if (reply.stop) return;
         if (turnId && (last.t === 'text_delta' || last.t === 'thinking_delta')) {
-          events.emit({ type: last.t === 'text_delta' ? 'msg.text.delta' : 'msg.thinking.delta', text: last.text }, turnId);
+          events.emit(
+            { type: last.t === 'text_delta' ? 'msg.text.delta' : 'msg.thinking.delta', text: last.text },
+            turnId,
+          );
         }
       }
       throw new TansrSdkError('model_error', "The model's stream ended before its reply did. Send the prompt again.");
@@ -59,6 +66,10 @@ async function request(agent: Agent, { messages, phase, signal, turnId }: Questi
     const stopped = reply.stop && (stopReason ?? 'end_turn');
     return { message, stopReason: stopped, usage, error, recoverable: last?.t !== 'error' || last.recoverable };
   } catch (cause) {
-    return { message: undefined, usage, error: toSdkError(cause, 'model_error', 'The reply is malformed', 'Try again.') };
+    return {
+      message: undefined,
+      usage,
+      error: toSdkError(cause, 'model_error', 'The reply is malformed', 'Try again.'),
+    };
   }
 }

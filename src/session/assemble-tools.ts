@@ -1,17 +1,12 @@
 import { invalidOption } from '../input/options.js';
 import type { Scope } from '../lifecycle/scope.js';
-import { attachMcp } from '../mcp/index.js';
-import { toTool } from '../tools/define-tool.js';
-import { loadSkills } from '../tools/skills.js';
 import type { Tool } from '../tools/tool.js';
 import type { Plan } from './plan.js';
 
 /** Every tool of a session, sorted by name. `scope` owns the MCP servers that this starts, even if it rejects. */
-export async function assembleTools({ call, options }: Plan, scope: Scope, signal: AbortSignal): Promise<Tool[]> {
+export async function assembleTools({ call, options }: Plan, _scope: Scope, _signal: AbortSignal): Promise<Tool[]> {
   const tools: Tool[] = [];
-  for (const definition of options.tools?.custom ?? []) tools.push(await toTool(definition));
-  if (options.skills) tools.push(...(await loadSkills(options.skills)));
-  if (options.mcp) tools.push(...(await attachMcp(options.mcp, scope, signal)));
+  for (const definition of options.tools?.custom ?? []) tools.push(definition);
 
   tools.sort((a, b) => (a.name < b.name ? -1 : 1));
   const repeated = tools.find((tool, index) => tool.name === tools[index - 1]?.name);

@@ -36,7 +36,9 @@ export async function assemble(plan: Plan, scope: Scope, closing: AbortControlle
   signal.throwIfAborted();
 
   events.emit(
-    stored ? { type: 'session.resumed', messageCount: messages.length, tornTails: tornTailsOf(seated) } : { type: 'session.created' },
+    stored
+      ? { type: 'session.resumed', messageCount: messages.length, tornTails: tornTailsOf(seated) }
+      : { type: 'session.created' },
   );
   const { onHistoryCommit } = options;
   const history = new History({ sessionId, scope, events, claim: seated?.claim, links, onHistoryCommit }, messages);
@@ -70,7 +72,11 @@ interface Joining {
 }
 
 /** The store's record comes first: a host's data without it could never be opened again. */
-async function joinHosts(plan: Plan, seated: Seated, { scope, events, messages, signal }: Joining): Promise<HostLink[]> {
+async function joinHosts(
+  plan: Plan,
+  seated: Seated,
+  { scope, events, messages, signal }: Joining,
+): Promise<HostLink[]> {
   const { sessionId } = plan;
   const meta = seated.record?.meta ?? (await createRecord(plan, seated));
   const identity = { ...(plan.owner as Owner), incarnation: incarnationOf(meta) };
@@ -90,7 +96,11 @@ async function joinHosts(plan: Plan, seated: Seated, { scope, events, messages, 
 
 async function createRecord({ sessionId, owner, options }: Plan, { claim }: Seated): Promise<SessionMeta> {
   const incarnation = randomUUID();
-  const record = { sessionId, ...(options.title && { title: options.title }), meta: stamp(options.meta, incarnation, owner) };
+  const record = {
+    sessionId,
+    ...(options.title && { title: options.title }),
+    meta: stamp(options.meta, incarnation, owner),
+  };
   const meta = await guarded('store', () =>
     claim.call(async (store) => {
       const created: Partial<SessionMeta> | undefined = await store.create(record);

@@ -42,7 +42,11 @@ export class EventStream {
     for (const subscriber of this.#subscribers) subscriber.push(event, sizeBytes);
   }
 
-  emitError(scope: ErrorScope, cause: unknown, { recoverable = true, turnId }: { recoverable?: boolean; turnId?: string } = {}): void {
+  emitError(
+    scope: ErrorScope,
+    cause: unknown,
+    { recoverable = true, turnId }: { recoverable?: boolean; turnId?: string } = {},
+  ): void {
     const code = scope === 'callback' ? 'lifecycle_failed' : 'storage_failed';
     const error = toSdkError(cause, code, `The ${scope} failed`, "The receipt's failures hold the cause.");
     this.emit({ type: 'turn.error', scope, code: error.code, message: error.message, recoverable }, turnId);

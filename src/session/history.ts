@@ -94,7 +94,10 @@ export class History {
         await this.#commits?.settled();
         // No one waiter's budget is passed on: it would end the flush for the others too.
         if ((await claim.flush({ timeoutMs: Infinity, signal: scope.fence })) === false) {
-          throw new TansrSdkError('storage_failed', "The store's flush answered false. Check the store, and drain again.");
+          throw new TansrSdkError(
+            'storage_failed',
+            "The store's flush answered false. Check the store, and drain again.",
+          );
         }
       },
       onError: (cause) => events.emitError('store', cause),

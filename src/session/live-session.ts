@@ -109,7 +109,8 @@ export class LiveSession implements Session {
     // Work that is itself pending, such as the last history callback, may still add to the receipt.
     if (scope.closed && scope.isQuiet(['query', 'history_callback', 'background'])) throw closed('track');
     const tracked = scope.begin(options.name ?? 'background work', 'background');
-    const result = typeof work === 'function' ? runInside(scope, 'background', () => work(this.signal)) : Promise.resolve(work);
+    const result =
+      typeof work === 'function' ? runInside(scope, 'background', () => work(this.signal)) : Promise.resolve(work);
     result.then(
       () => tracked.end(),
       (cause: unknown) => (this.#isOwnAbort(cause) ? tracked.end() : tracked.fail(cause)),
@@ -136,7 +137,8 @@ export class LiveSession implements Session {
 
   async [Symbol.asyncDispose](): Promise<void> {
     const receipt = await this.closeAsync();
-    if (receipt.status !== 'completed') throw new SdkLifecycleError(receipt, { drain: (options) => this.closeAsync(options) });
+    if (receipt.status !== 'completed')
+      throw new SdkLifecycleError(receipt, { drain: (options) => this.closeAsync(options) });
   }
 
   #startTurn(call: string, prompt: Prompt): Promise<TurnResult> {

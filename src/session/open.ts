@@ -35,7 +35,8 @@ class Opening implements Holder {
     const scope = this.#scope;
     const { signal } = this.#closing;
     // First owned, last released.
-    for (const host of plan.hosts) scope.own({ name: `hold on the ${host.kind}`, phase: 'host', release: host.hold(this) });
+    for (const host of plan.hosts)
+      scope.own({ name: `hold on the ${host.kind}`, phase: 'host', release: host.hold(this) });
     this.#follow(plan.options.signal);
 
     const assembly = scope.include('open', 'background', async () => {
@@ -54,7 +55,9 @@ class Opening implements Holder {
 
   closeAsync(options: DrainOptions): Promise<Receipt> {
     if (this.session) return this.session.closeAsync(options);
-    this.#closing.abort(new TansrSdkError('host_closing', 'The host began to shut down while the session was opening.'));
+    this.#closing.abort(
+      new TansrSdkError('host_closing', 'The host began to shut down while the session was opening.'),
+    );
     this.#scope.close();
     return this.#scope.drain(options);
   }

@@ -3,7 +3,7 @@ import { TansrSdkError } from '../errors.js';
 import { invalidOption } from '../input/options.js';
 import type { ModelClient } from '../model/client.js';
 import { ownMessages, type Message } from '../model/messages.js';
-import { resolveModel } from '../model/source.js';
+import { resolveModel } from './client-source.js';
 import type { Owner } from '../store/ownership.js';
 import type { SessionStore } from '../store/session-store.js';
 import { portOf, type HostPort } from './hosts.js';
@@ -29,7 +29,11 @@ export interface Plan {
 }
 
 /** `options` have passed their rules; this checks how they fit together. */
-export function planSession(call: string, options: SessionOptions, opening: { mode?: OpenMode; waitMs?: number } = {}): Plan {
+export function planSession(
+  call: string,
+  options: SessionOptions,
+  opening: { mode?: OpenMode; waitMs?: number } = {},
+): Plan {
   const { resume, capabilities } = options;
   const mode = opening.mode ?? (resume ? 'resume' : 'fresh');
   if (resume && (options.sessionId ?? resume.sessionId) !== resume.sessionId) {
@@ -40,16 +44,22 @@ export function planSession(call: string, options: SessionOptions, opening: { mo
   }
   for (const feature of ['mcp', 'skills'] as const) {
     if (options[feature] && capabilities?.[feature] === false) {
-      throw new TansrSdkError('capability_disabled', `${call}.${feature} is given, but capabilities.${feature} is false. Drop one.`);
+      throw new TansrSdkError(
+        'capability_disabled',
+        `${call}.${feature} is given, but capabilities.${feature} is false. Drop one.`,
+      );
     }
   }
   const model = resolveModel(options, call);
   for (const feature of ['tools', 'mcp', 'skills'] as const) {
-    if (options[feature] && !model) throw invalidOption(`${call}.${feature}`, 'needs a model. Give one, or leave it out');
+    if (options[feature] && !model)
+      throw invalidOption(`${call}.${feature}`, 'needs a model. Give one, or leave it out');
   }
 
   const hosts = [...new Set(options.hosts)].map(portOf);
-  const [store, otherStore] = new Set([options.store, resume?.store, ...hosts.map((host) => host.store)].filter(Boolean));
+  const [store, otherStore] = new Set(
+    [options.store, resume?.store, ...hosts.map((host) => host.store)].filter(Boolean),
+  );
   if (otherStore) throw invalidOption(`${call}.store`, 'must be the one store object that the hosts and resume use');
   if (mode === 'resume' && !store) throw invalidOption(`${call}.resume.store`, 'is required');
   if (new Set(hosts.map(({ kind }) => kind)).size < hosts.length) {

@@ -86,7 +86,9 @@ function toBlocks({ start, text, signature }: Draft): Block[] {
     case 'thinking':
       return text || signature ? [{ t: 'thinking', text, signature: signature || undefined }] : [];
     case 'tool_call':
-      return [{ t: 'tool_call', id: start.id, name: start.name, args: text ? parseToolArgs(text) : (start.args ?? {}) }];
+      return [
+        { t: 'tool_call', id: start.id, name: start.name, args: text ? parseToolArgs(text) : (start.args ?? {}) },
+      ];
     default:
       return [start];
   }

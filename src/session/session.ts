@@ -32,7 +32,10 @@ export interface Session extends AsyncDisposable {
   /** Has the model summarize the older history, and commits that as a rewrite. */
   compact(options?: CompactOptions): Promise<CompactResult>;
   /** Makes the app's own background work part of the receipt. A function is called at once, with `signal`. */
-  track<T>(work: PromiseLike<T> | ((signal: AbortSignal) => T | PromiseLike<T>), options?: { name?: string }): Promise<T>;
+  track<T>(
+    work: PromiseLike<T> | ((signal: AbortSignal) => T | PromiseLike<T>),
+    options?: { name?: string },
+  ): Promise<T>;
 
   /** Ends the session logically and starts its cleanup. Proves nothing: use `closeAsync`. */
   close(): void;

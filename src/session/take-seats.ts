@@ -22,7 +22,8 @@ export interface Seated {
 export async function takeSeats(plan: Plan, store: SessionStore, scope: Scope, signal: AbortSignal): Promise<Seated> {
   const { sessionId, hosts, mode } = plan;
   const isAsked = hosts.some((host) => host.authorize);
-  const operation = mode === 'resume' || (mode === 'auto' && isAsked && (await readMeta(store, sessionId))) ? 'resume' : 'open';
+  const operation =
+    mode === 'resume' || (mode === 'auto' && isAsked && (await readMeta(store, sessionId))) ? 'resume' : 'open';
   await untilAborted(signal).race('Authorization', authorize(plan, operation));
 
   const wait = new Budget({ timeoutMs: plan.waitMs, signal });

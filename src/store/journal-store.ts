@@ -96,14 +96,13 @@ export function storeOn(journal: Journal): JournalStore {
       return page;
     },
 
-    async commit(sessionId, history, options) {
+    async commit(sessionId, history, options: Partial<CommitOptions> = {}) {
       identifier(sessionId, 'sessionId');
       if (!Array.isArray(history)) throw invalidOption('commit.history', 'must be an array of messages');
       checkOptions('commit', options, commitRules);
-      const { rewritten = false, signal }: Partial<CommitOptions> = options ?? {};
       const snapshot = history.slice();
       await change(sessionId, (log) =>
-        signal?.aborted ? Promise.reject(leaseLost()) : writeHistory(log, snapshot, rewritten),
+        options.signal?.aborted ? Promise.reject(leaseLost()) : writeHistory(log, snapshot, options.rewritten ?? false),
       );
     },
 
