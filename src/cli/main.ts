@@ -1,0 +1,25 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { reportFailure, watchOutput } from './exit.js';
+import { safeText } from './terminal.js';
+
+// Whatever is imported from here is paid for by `--help`, so each command imports its own code when it runs.
+
+const program = new Command('tansr-hosts')
+  .description("Inspect, verify, export and erase an app's sessions, while it runs.")
+  .exitOverride()
+  .configureOutput({ outputError: (text, write) => write(safeText(text)) })
+  .showHelpAfterError('Add --help for the options and examples.')
+  .addHelpText(
+    'after',
+    `
+Examples:
+  tansr-hosts list --dir ./data
+  tansr-hosts export --dir ./data --end-user ada -o ada.tar
+  tansr-hosts purge --dir ./data --idle 30d --dry-run
+
+Exit status: 0 done, 1 failed or partly done, 2 wrong usage.`,
+  );
+
+watchOutput();
+await program.parseAsync().catch(reportFailure);
