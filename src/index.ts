@@ -1,6 +1,7 @@
 export { createPlatformNonchatClient } from './platform/nonchat-client.js';
 export type { PlatformNonchatClient, PlatformNonchatOptions } from './platform/nonchat-client.js';
 export { PlatformNonchatError } from './platform/nonchat-error.js';
+export type { PlatformTask, TaskWait } from './platform/tasks.js';
 export type { DeletionRequest } from './platform/confirm-deletion.js';
 
 export { TansrSdkError, type ErrorCode } from './errors.js';

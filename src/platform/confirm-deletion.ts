@@ -1,7 +1,7 @@
 import { TansrSdkError } from '../errors.js';
 import { boolean, identifier, isRecord, oneOf, required, type Rule, type Rules } from '../input/options.js';
 import type { Budget } from '../lifecycle/budget.js';
-import { endpointUrl } from './base-url.js';
+import { endpointUrl } from '../model/base-url.js';
 import { describeSilence, exchange, type Answer, type Backend, type NoAnswer, type Outgoing } from './exchange.js';
 
 /** What a host asks the app's backend to confirm. */
@@ -15,8 +15,6 @@ export interface DeletionRequest {
   /** Whether the store's history is erased too. */
   readonly history: boolean;
 }
-
-export const DELETIONS_PATH: string = 'relationship-deletions';
 
 const identifierOrNull: Rule = required((value, path) => {
   if (value !== null) identifier(value, path);
@@ -46,7 +44,7 @@ export async function confirmDeletion(
 ): Promise<void> {
   const outgoing: Outgoing = {
     method: 'POST',
-    url: endpointUrl(backend.baseUrl, DELETIONS_PATH),
+    url: deletionsUrl(backend.baseUrl),
     headers: (token) => ({ authorization: `Bearer ${token}`, 'idempotency-key': idempotencyKey }),
     body: JSON.stringify({ kind, applicationScopeId, endUserId, sessionId, history }),
     maxReplyBytes: (status) => (status === 200 ? MAX_REPLY_BYTES : 0),
@@ -61,6 +59,10 @@ export async function confirmDeletion(
     }
     await budget.sleep(delayMs);
   }
+}
+
+export function deletionsUrl(baseUrl: string): string {
+  return `${endpointUrl(baseUrl)}/relationship-deletions`;
 }
 
 function confirms({ status, body }: Answer, sessionId: string): boolean {

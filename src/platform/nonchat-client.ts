@@ -1,11 +1,13 @@
 import { frozenJson } from '../input/json.js';
 import { abortSignal, anything, callback, checkOptions, duration, httpUrl } from '../input/options.js';
-import { oneOf, required, rule, type Rule } from '../input/options.js';
+import { integer, oneOf, required, rule, type Rule } from '../input/options.js';
 import { Budget, type BudgetOptions } from '../lifecycle/budget.js';
-import { endpointUrl } from './base-url.js';
+import { endpointUrl } from '../model/base-url.js';
 import { confirmDeletion, DELETION_RULES, type DeletionRequest } from './confirm-deletion.js';
 import { tokenSource, type Backend } from './exchange.js';
 import { requestJson } from './request-json.js';
+import { getTask, operationName, submit, taskIdRule, taskRule, waitForTask } from './tasks.js';
+import type { PlatformTask, TaskWait } from './tasks.js';
 
 export type PlatformNonchatOptions = Backend;
 export type PlatformMethod = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -27,6 +29,15 @@ export interface PlatformNonchatClient {
   request<Reply = unknown>(method: PlatformMethod, path: string, options?: PlatformRequestOptions): Promise<Reply>;
   /** The request that a host sends before it erases a session. It resolves only when the backend has confirmed. */
   confirmDeletion(request: DeletionRequest, options: IdempotentOptions): Promise<void>;
+  /** `embeddings` and `rerank` give their result, and any other operation a task. It sends once. */
+  submit<Operation extends string>(
+    operation: Operation,
+    input: unknown,
+    options: IdempotentOptions,
+  ): Promise<Operation extends 'embeddings' | 'rerank' ? unknown : PlatformTask>;
+  getTask(taskId: string, options?: BudgetOptions): Promise<PlatformTask>;
+  /** Polls at the task's own interval. Ending the wait does not end the task. */
+  wait(task: PlatformTask, options?: BudgetOptions & { readonly maxPolls?: number }): Promise<TaskWait>;
 }
 
 const BUDGET_RULES = { timeoutMs: duration, signal: abortSignal };
@@ -61,7 +72,7 @@ export function createPlatformNonchatClient(options: PlatformNonchatOptions): Pl
       const { body, idempotencyKey } = given ?? {};
       const request = {
         method,
-        url: urlBelow(backend.baseUrl, path),
+        url: `${endpointUrl(backend.baseUrl)}/${path.replace(/^\//, '')}`,
         headers: (token: string) => ({
           authorization: `Bearer ${token}`,
           ...(idempotencyKey && { 'idempotency-key': idempotencyKey }),
@@ -76,12 +87,24 @@ export function createPlatformNonchatClient(options: PlatformNonchatOptions): Pl
       checkOptions('confirmDeletion', given, IDEMPOTENT_RULES);
       await confirmDeletion(backend, request, given.idempotencyKey, new Budget(given));
     },
-  };
-}
 
-function urlBelow(baseUrl: string, path: string): string {
-  const [route = '', ...query] = path.split('?');
-  const url = new URL(endpointUrl(baseUrl, route.replace(/^\//, '')));
-  url.search = [url.search.slice(1), query.join('?')].filter(Boolean).join('&');
-  return url.href;
+    async submit(operation, input, given) {
+      operationName(operation, 'submit.operation');
+      checkOptions('submit', given, IDEMPOTENT_RULES);
+      const submission = { operation, input, idempotencyKey: given.idempotencyKey };
+      return (await submit(backend, submission, new Budget(given))) as PlatformTask;
+    },
+
+    async getTask(taskId, given) {
+      taskIdRule(taskId, 'getTask.taskId');
+      checkOptions('getTask', given, BUDGET_RULES);
+      return getTask(backend, taskId, new Budget(given));
+    },
+
+    async wait(task, given) {
+      taskRule(task, 'wait.task');
+      checkOptions('wait', given, { maxPolls: integer(0), ...BUDGET_RULES });
+      return waitForTask(backend, task, given?.maxPolls ?? Infinity, new Budget(given));
+    },
+  };
 }

@@ -1,8 +1,7 @@
 import { http, HttpResponse, type HttpHandler } from 'msw';
 import { callback, checkOptions, httpUrl, listOf, oneOf, required } from '../input/options.js';
 import { untilAborted } from '../lifecycle/budget.js';
-import { endpointUrl } from '../platform/base-url.js';
-import { DELETIONS_PATH, type DeletionRequest } from '../platform/confirm-deletion.js';
+import { deletionsUrl, type DeletionRequest } from '../platform/confirm-deletion.js';
 import { createDeleteAuthority, type DeleteAuthorityOptions } from '../platform/delete-authority.js';
 
 export interface MockDeleteAuthorityOptions extends Partial<DeleteAuthorityOptions> {
@@ -71,7 +70,7 @@ const ANSWERS: Readonly<Record<DeleteAnswer, (request: Request) => Response | Pr
 /** The backend's side of the delete protocol, for tests. Without `authorize` it allows every well-formed request. */
 export function mockDeleteAuthority(options: MockDeleteAuthorityOptions): MockDeleteAuthority {
   checkOptions('mockDeleteAuthority', options, { baseUrl: required(httpUrl), authorize: callback, onDelete: callback });
-  const url = endpointUrl(options.baseUrl, DELETIONS_PATH);
+  const url = deletionsUrl(options.baseUrl);
   const authority = createDeleteAuthority({ authorize: options.authorize ?? (() => true), onDelete: options.onDelete });
   const requests: RecordedDeletion[] = [];
   const scripted: DeleteAnswer[] = [];
