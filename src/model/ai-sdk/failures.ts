@@ -1,0 +1,118 @@
+import { systemCodeOf, TansrSdkError } from '../../errors.js';
+import { isRecord } from '../../input/options.js';
+import type { ModelErrorEvent } from '../client.js';
+import { retryAfterMs } from '../retry-after.js';
+
+const CAUSES = {
+  redirected: 'The model endpoint redirected the request. Set baseUrl to the final address',
+  unauthorized: 'The model endpoint did not accept the token. Check the token',
+  forbidden: 'The token may not use this model. Check its permissions',
+  quota_exceeded: 'The account has no quota or credit left. Check its billing',
+  rate_limited: 'The model endpoint is rate limiting requests. Send again later',
+  context_length_exceeded: "The request exceeds the model's context length. Call compact(), or send less",
+  content_filtered: "The provider's content policy refused the request. Change the prompt",
+  not_found: 'The model or its route was not found. Check model and baseUrl',
+  invalid_request: 'The model endpoint refused the request as invalid. Check that the model supports what was sent',
+  server_error: 'The model endpoint failed or is overloaded. Send again later',
+  network: 'The connection to the model endpoint failed. Check baseUrl and the network',
+  incomplete: 'The reply ended early, with no finish reason. Send again, and check that the endpoint streams',
+  invalid_response: 'The model endpoint sent something that is not a reply. Check baseUrl',
+  model_failed: "The model reported an error. Check its settings and the provider's log",
+} as const;
+
+type Kind = keyof typeof CAUSES;
+
+const RECOVERABLE: readonly Kind[] = ['rate_limited', 'server_error', 'network'];
+const REQUEST_FIELDS =
+  /\b(max_tokens|max_completion_tokens|stream_options|tools|tool_calls|tool_call_id|image_url|reasoning_content|cache_control)\b/;
+/** A provider says what is wrong at the start; the rest may be an echo of the whole request. */
+const EXAMINED_CHARACTERS = 2000;
+
+export const INCOMPLETE: ModelErrorEvent = failure('incomplete');
+
+/**
+ * Names the cause in our own words. A provider's words are matched but never quoted: they may repeat the token,
+ * part of it, or the conversation.
+ */
+export function failureOf(error: unknown): ModelErrorEvent {
+  if (error instanceof TansrSdkError) {
+    return { t: 'error', kind: error.code, message: error.message, recoverable: false };
+  }
+  const fields = isRecord(error) ? error : {};
+  const words = wordsOf(error);
+  const status = statusOf(error);
+  if (status === undefined) {
+    const code = networkCodeOf(error);
+    return code ? failure('network', code) : failure(kindOfStreamError(fields, words));
+  }
+  const kind = kindOfStatus(status, words);
+  const field = kind === 'invalid_request' ? REQUEST_FIELDS.exec(words)?.[0] : undefined;
+  const event = failure(kind, `HTTP ${status}${field ? `, about ${field}` : ''}`);
+  const delayMs = retryAfterMs((fields.responseHeaders as Record<string, string> | undefined)?.['retry-after']);
+  return delayMs === undefined ? event : { ...event, retryAfterMs: delayMs };
+}
+
+export function stalled(stallTimeoutMs: number): ModelErrorEvent {
+  const message = `The model stalled: it sent nothing for ${stallTimeoutMs} ms. Send again, or raise stallTimeoutMs.`;
+  return { t: 'error', kind: 'timeout', message, recoverable: false };
+}
+
+/** Whether the endpoint names the field, or complains of a field that it does not know. */
+export function rejectsCacheKey(error: unknown): boolean {
+  const status = statusOf(error);
+  const complaint =
+    /prompt_?cache_?key|(unknown|unrecognized|unexpected|unsupported|extra|additional)[\w ]{0,12}(field|param|arg|key|input|propert)/i;
+  return (status === 400 || status === 422) && complaint.test(wordsOf(error));
+}
+
+function failure(kind: Kind, detail?: string): ModelErrorEvent {
+  const message = `${detail ? CAUSES[kind].replace('. ', ` (${detail}). `) : CAUSES[kind]}.`;
+  return { t: 'error', kind, message, recoverable: RECOVERABLE.includes(kind) };
+}
+
+function kindOfStatus(status: number, words: string): Kind {
+  if (status < 400) return 'redirected';
+  if (status === 401) return 'unauthorized';
+  if (status === 403) return 'forbidden';
+  if (status === 404) return 'not_found';
+  if (status === 402 || /insufficient_quota|credit balance/i.test(words)) return 'quota_exceeded';
+  if (status === 429) return 'rate_limited';
+  if (status >= 500 || status === 408) return 'server_error';
+  return status === 413 ? 'context_length_exceeded' : (kindOfRefusal(words) ?? 'invalid_request');
+}
+
+function kindOfRefusal(words: string): Kind | undefined {
+  if (/context[ _](length|size|window)|(prompt|input) is too long/i.test(words)) return 'context_length_exceeded';
+  if (/content[ _](filter|policy|management)/i.test(words)) return 'content_filtered';
+  return /model[^.]{0,100}(not[ _]found|does not exist)|(unknown|invalid) model/i.test(words) ? 'not_found' : undefined;
+}
+
+function kindOfStreamError(error: Record<string, unknown>, words: string): Kind {
+  if (/without a finish reason/.test(words)) return 'incomplete';
+  if (/^AI_(JSONParse|TypeValidation|InvalidResponseData|EmptyResponseBody)Error$/.test(String(error.name))) {
+    return 'invalid_response';
+  }
+  if (/rate[ _]limit/i.test(words)) return 'rate_limited';
+  if (/overloaded|server_error|api_error/i.test(words)) return 'server_error';
+  if (error.isRetryable === true || /^(fetch failed|failed to fetch|terminated)/i.test(words)) return 'network';
+  return kindOfRefusal(words) ?? 'model_failed';
+}
+
+/** Of the response, or of an error inside a stream that began well. */
+function statusOf(error: unknown): number | undefined {
+  const statuses = isRecord(error) ? [error.statusCode, error.code] : [];
+  return statuses.find((status): status is number => typeof status === 'number' && status >= 300 && status < 600);
+}
+
+function networkCodeOf(error: unknown): string | undefined {
+  for (let depth = 0; depth < 5 && isRecord(error); depth += 1, error = error.cause) {
+    const code = systemCodeOf(error);
+    if (code && /^(E[A-Z_]{3,14}|UND_ERR_[A-Z_]+)$/.test(code)) return code;
+  }
+  return undefined;
+}
+
+function wordsOf(error: unknown): string {
+  const texts = isRecord(error) ? [error.message, error.type, error.code, error.responseBody] : [error];
+  return texts.map((text) => (typeof text === 'string' ? text.slice(0, EXAMINED_CHARACTERS) : '')).join(' ');
+}

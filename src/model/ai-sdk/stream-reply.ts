@@ -1,0 +1,80 @@
+import type { LanguageModelV3CallOptions, LanguageModelV3StreamResult } from '@ai-sdk/provider';
+import { Budget, untilAborted } from '../../lifecycle/budget.js';
+import type { ModelEvent, ModelRequest, StreamOptions } from '../client.js';
+import type { AiSdkModel, Endpoint } from '../source.js';
+import { failureOf, INCOMPLETE, rejectsCacheKey, stalled } from './failures.js';
+import { promptOf } from './prompt.js';
+import { ReplyReader } from './reply-reader.js';
+import { cacheKeyOptions, targetOf, type Target } from './target.js';
+
+/** One attempt at a reply. It ends with `message_stop` or `error`, or with neither when `signal` aborts. */
+export async function* streamReply(
+  source: AiSdkModel | Endpoint,
+  request: ModelRequest,
+  options: StreamOptions & { readonly stallTimeoutMs: number },
+): AsyncIterable<ModelEvent> {
+  const { signal, stallTimeoutMs } = options;
+  const attempt = new AbortController();
+  // A wait of its own for each step: neither a model that ignores its signal nor a slow consumer can upset the limit.
+  const unlessSilent = async <T>(work: Promise<T>): Promise<T> => {
+    const outcome = await new Budget({ timeoutMs: stallTimeoutMs, signal }).wait(work);
+    if (outcome === 'settled') return work;
+    attempt.abort();
+    throw attempt.signal.reason;
+  };
+  // The connection must also end while the consumer is not asking for more.
+  const stopListening = untilAborted(signal).onSpent(() => attempt.abort());
+  let parts: ReadableStreamDefaultReader | undefined;
+  try {
+    const target = await unlessSilent(targetOf(source));
+    const { stream } = await unlessSilent(send(target, request, { ...options, signal: attempt.signal }));
+    const reader = stream.getReader();
+    parts = reader;
+    const reply = new ReplyReader(target);
+    yield { t: 'message_start' };
+    for (let next = await unlessSilent(reader.read()); !next.done; next = await unlessSilent(reader.read())) {
+      for (const event of reply.eventsOf(next.value)) yield event;
+      if (next.value.type === 'finish' || next.value.type === 'error') return;
+    }
+    yield INCOMPLETE;
+  } catch (error) {
+    if (!signal.aborted) yield attempt.signal.aborted ? stalled(stallTimeoutMs) : failureOf(error);
+  } finally {
+    stopListening();
+    // The reply's outcome is settled; a stream that has failed only repeats its error here.
+    parts?.cancel().catch(() => {});
+    attempt.abort();
+  }
+}
+
+async function send(
+  target: Target,
+  request: ModelRequest,
+  { signal, requestId, promptCache }: StreamOptions,
+): Promise<LanguageModelV3StreamResult> {
+  const call: LanguageModelV3CallOptions = {
+    prompt: promptOf(request, target, promptCache !== undefined),
+    tools: request.tools.length === 0 ? undefined : request.tools.map(toolOf),
+    maxOutputTokens: request.maxTokens,
+    headers: requestId === undefined ? undefined : { 'Idempotency-Key': requestId },
+    abortSignal: signal,
+    // Keep-alive chunks become parts too, and so count as signs of life.
+    includeRawChunks: true,
+  };
+  const providerOptions = promptCache && cacheKeyOptions(target, promptCache.key);
+  if (!providerOptions || promptCache.isRejectedBy(target.name)) return target.model.doStream(call);
+  try {
+    return await target.model.doStream({ ...call, providerOptions });
+  } catch (error) {
+    if (!rejectsCacheKey(error)) throw error;
+  }
+  const result = await target.model.doStream(call);
+  // Only now is it certain that the key was the cause.
+  promptCache.rememberRejection(target.name);
+  return result;
+}
+
+function toolOf(tool: ModelRequest['tools'][number]): NonNullable<LanguageModelV3CallOptions['tools']>[number] {
+  const { name, description, inputSchema } = tool;
+  return { type: 'function', name, description: description.toWellFormed(), inputSchema };
+}

@@ -1,0 +1,64 @@
+import type { LanguageModelV3, SharedV3ProviderOptions } from '@ai-sdk/provider';
+import { TansrSdkError } from '../../errors.js';
+import { endpointUrl } from '../base-url.js';
+import type { AiSdkModel, Endpoint } from '../source.js';
+
+/** `compatible` is built on `@ai-sdk/openai-compatible`, or may be; `openai` is OpenAI's or Azure's own package. */
+export type Dialect = 'compatible' | 'openai' | 'anthropic' | 'other';
+
+/** Where one request goes. */
+export interface Target {
+  /** Typed as v3. Where v2 and v4 differ from it, the code asks `version`. */
+  readonly model: LanguageModelV3;
+  readonly version: AiSdkModel['specificationVersion'];
+  readonly dialect: Dialect;
+  /** The same after a restart, and free of secrets. */
+  readonly name: string;
+}
+
+export async function targetOf(source: AiSdkModel | Endpoint): Promise<Target> {
+  if ('doStream' in source) {
+    const name = `${source.provider} ${source.modelId}`;
+    return { model: source as LanguageModelV3, version: source.specificationVersion, dialect: dialectOf(source), name };
+  }
+  const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');
+  const baseURL = endpointUrl(source.baseUrl);
+  const provider = createOpenAICompatible({
+    name: 'endpoint',
+    baseURL,
+    queryParams: Object.fromEntries(new URL(source.baseUrl).searchParams),
+    apiKey: await tokenOf(source),
+    includeUsage: true,
+    // Following a redirect would hand the conversation, and on the same origin the token, to another address.
+    fetch: (url, init) => (source.fetchImpl ?? fetch)(url, { ...init, redirect: 'manual' }),
+  });
+  const name = `${baseURL} ${source.model}`;
+  return { model: provider.chatModel(source.model), version: 'v3', dialect: 'compatible', name };
+}
+
+/** The options that make this target send `prompt_cache_key`, if it has the field. */
+export function cacheKeyOptions({ dialect, model }: Target, key: string): SharedV3ProviderOptions | undefined {
+  if (dialect === 'openai') return { openai: { promptCacheKey: key } };
+  if (dialect !== 'compatible') return undefined;
+  const [providerName = ''] = model.provider.split('.');
+  return { [providerName.trim()]: { prompt_cache_key: key } };
+}
+
+function dialectOf(model: AiSdkModel): Dialect {
+  // The app names a compatible provider itself, perhaps `openai` or `anthropic`, so the name cannot decide first.
+  if ('providerOptionsName' in model) return 'compatible';
+  if (/^(openai|azure)\./.test(model.provider)) return 'openai';
+  if (model.provider.endsWith('.chat')) return 'compatible';
+  return /anthropic|\.messages$/.test(model.provider) || /claude/.test(model.modelId) ? 'anthropic' : 'other';
+}
+
+async function tokenOf({ token }: Endpoint): Promise<string> {
+  let value: unknown;
+  try {
+    value = typeof token === 'string' ? token : await token();
+  } catch (cause) {
+    throw new TansrSdkError('model_error', 'The token function threw. Check it, then send again.', { cause });
+  }
+  if (typeof value === 'string' && /^[ -~]+$/.test(value.trim())) return value.trim();
+  throw new TansrSdkError('model_error', 'The token is not one line of ASCII text. Check the token option.');
+}

@@ -1,0 +1,92 @@
+import {
+  callback,
+  httpUrl,
+  invalidOption,
+  isRecord,
+  nonEmptyText,
+  oneOf,
+  rule,
+  withMethods,
+  type Rules,
+} from '../input/options.js';
+import type { ModelClient, ModelEvent, ModelRequest, StreamOptions } from './client.js';
+
+/** An AI SDK language model, such as `anthropic('claude-sonnet-4-5')`. Known by shape, so that any copy of it fits. */
+export interface AiSdkModel {
+  readonly specificationVersion: 'v2' | 'v3' | 'v4';
+  readonly provider: string;
+  readonly modelId: string;
+  doStream(options: never): PromiseLike<unknown>;
+}
+
+/** At most one of `{ token, baseUrl }`, an AI SDK `model`, or a `client`. */
+export interface ModelOptions {
+  /** A function is asked before each request, retries included. */
+  readonly token?: string | (() => string | Promise<string>);
+  /** An OpenAI-compatible endpoint. With no path it gets `/v1`. */
+  readonly baseUrl?: string;
+  /** A name, for `baseUrl` or `client`, or an AI SDK language model. */
+  readonly model?: string | AiSdkModel;
+  readonly fetchImpl?: typeof fetch;
+  readonly client?: ModelClient;
+  /** How long an endpoint or AI SDK model may stay silent. Default 120,000; `Infinity` is allowed. */
+  readonly stallTimeoutMs?: number;
+}
+
+export interface Endpoint {
+  readonly token: NonNullable<ModelOptions['token']>;
+  readonly baseUrl: string;
+  readonly model: string;
+  readonly fetchImpl: typeof fetch | undefined;
+}
+
+export const modelRules: Rules<ModelOptions> = {
+  token: (value, path) => (typeof value === 'function' ? undefined : nonEmptyText(value, path)),
+  baseUrl: httpUrl,
+  model: (value, path) => (isRecord(value) ? checkAiSdkModel : nonEmptyText)(value, path),
+  fetchImpl: callback,
+  client: withMethods('a model client', 'stream'),
+  stallTimeoutMs: rule('a number of milliseconds above 0', (value) => typeof value === 'number' && value > 0),
+};
+
+/** The client that `options`, already checked by `modelRules`, describe. It does no I/O and loads nothing. */
+export function resolveModel(options: ModelOptions, call: string): { client: ModelClient; model: string } | undefined {
+  const { token, baseUrl, model = 'default', fetchImpl, client, stallTimeoutMs = 120_000 } = options;
+  const refuse = (names: (keyof ModelOptions)[], problem: string): void => {
+    const given = names.find((name) => options[name] !== undefined);
+    if (given) throw invalidOption(`${call}.${given}`, problem);
+  };
+
+  if (typeof model !== 'string') {
+    refuse(['client', 'token', 'baseUrl', 'fetchImpl'], 'cannot be used with an AI SDK model. Pass one of the two');
+    return { client: adapterClient(model, stallTimeoutMs), model: model.modelId };
+  }
+  if (client) {
+    refuse(['token', 'baseUrl', 'fetchImpl', 'stallTimeoutMs'], 'cannot be used with client. Pass one of the two');
+    return { client, model };
+  }
+  if (token === undefined && baseUrl === undefined) {
+    refuse(['model', 'fetchImpl', 'stallTimeoutMs'], 'needs a model source. Pass token and baseUrl too');
+    return undefined;
+  }
+  if (token === undefined)
+    throw invalidOption(`${call}.token`, 'is required with baseUrl. If none is checked, any text will do');
+  if (baseUrl === undefined) throw invalidOption(`${call}.baseUrl`, 'is required with token');
+  return { client: adapterClient({ token, baseUrl, model, fetchImpl }, stallTimeoutMs), model };
+}
+
+function adapterClient(source: AiSdkModel | Endpoint, stallTimeoutMs: number): ModelClient {
+  return {
+    async *stream(request: ModelRequest, options: StreamOptions): AsyncIterable<ModelEvent> {
+      const { streamReply } = await import('./ai-sdk/stream-reply.js');
+      yield* streamReply(source, request, { ...options, stallTimeoutMs });
+    },
+  };
+}
+
+function checkAiSdkModel(value: unknown, path: string): void {
+  withMethods('a name or an AI SDK language model', 'doStream')(value, path);
+  const model = value as AiSdkModel;
+  oneOf('v2', 'v3', 'v4')(model.specificationVersion, `${path}.specificationVersion`);
+  nonEmptyText(model.provider, `${path}.provider`);
+}
