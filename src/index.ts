@@ -44,3 +44,8 @@ export { createFileSessionStore, createSessionStore } from './store/create-store
 export type { FileSessionStore, FileSessionStoreOptions, SessionStoreOptions } from './store/create-store.js';
 export type { JournalStore } from './store/journal-store.js';
 export type * from './store/session-store.js';
+export { fromModelMessages } from './model/transcripts/from-model-messages.js';
+export { fromOpenAiMessages, toOpenAiMessages, type OpenAiMessage } from './model/transcripts/openai.js';
+export { toModelMessages, type AiSdkMessage } from './model/transcripts/to-model-messages.js';
+export type { Transcript } from './model/transcripts/transcript.js';
+export type { AiSdkModel, ModelOptions } from './model/source.js';

@@ -2,7 +2,15 @@ import { isAnyArrayBuffer, isUint8Array } from 'node:util/types';
 import { frozenJson, type Json } from '../../input/json.js';
 import { invalidOption, oneOf } from '../../input/options.js';
 import type { Block, ImageBlock, Message, ToolResultBlock } from '../messages.js';
-import { fieldsAt, imageOfDataUrl, readContent, readTranscript, textAt, type Entry, type Fields } from './transcript.js';
+import {
+  fieldsAt,
+  imageOfDataUrl,
+  readContent,
+  readTranscript,
+  textAt,
+  type Entry,
+  type Fields,
+} from './transcript.js';
 
 /** The `provider` of an opaque block that holds a whole part of the AI SDK's. */
 export const AI_SDK_PART = 'ai-sdk';

@@ -2,7 +2,18 @@ import type { Json } from '../../input/json.js';
 import { invalidOption, oneOf } from '../../input/options.js';
 import type { Block, ImageBlock, Message, TextBlock, ToolCallBlock, ToolResultBlock } from '../messages.js';
 import { parseToolArgs, stringifyToolArgs } from '../tool-args.js';
-import { fieldsAt, imageOfDataUrl, readContent, readTranscript, textAt, writeContent, writeTranscript, type Entry, type Fields, type Transcript } from './transcript.js';
+import {
+  fieldsAt,
+  imageOfDataUrl,
+  readContent,
+  readTranscript,
+  textAt,
+  writeContent,
+  writeTranscript,
+  type Entry,
+  type Fields,
+  type Transcript,
+} from './transcript.js';
 
 export type OpenAiPart = { type: 'text'; text: string } | { type: 'image_url'; image_url: { url: string } };
 
@@ -15,7 +26,12 @@ export interface OpenAiToolCall {
 export type OpenAiMessage =
   | { role: 'system'; content: string }
   | { role: 'user'; content: string | OpenAiPart[] }
-  | { role: 'assistant'; content: string | OpenAiPart[] | null; reasoning_content?: string; tool_calls?: OpenAiToolCall[] }
+  | {
+      role: 'assistant';
+      content: string | OpenAiPart[] | null;
+      reasoning_content?: string;
+      tool_calls?: OpenAiToolCall[];
+    }
   | { role: 'tool'; tool_call_id: string; name?: string; content: string | OpenAiPart[] };
 
 const PROVIDER = 'openai';
@@ -46,7 +62,8 @@ function readMessage(message: Fields, path: string): Entry {
   checkRole(message.role, `${path}.role`);
   if (message.role === 'assistant') return { role: 'assistant', blocks: readAssistant(message, path) };
   if (message.role === 'tool') return { role: 'tool', blocks: [readResult(message, path)] };
-  if (message.role === 'user') return { role: 'user', blocks: readContent(message.content, `${path}.content`, readPart) };
+  if (message.role === 'user')
+    return { role: 'user', blocks: readContent(message.content, `${path}.content`, readPart) };
   const parts = readContent<never>(message.content, `${path}.content`, (_part, partPath) => {
     throw invalidOption(partPath, 'must be text in a system message');
   });
@@ -114,6 +131,7 @@ function writeCall({ id, name, args }: ToolCallBlock): OpenAiToolCall {
 
 function partsOf(block: Block): OpenAiPart[] {
   if (block.t === 'text') return [{ type: 'text', text: block.text }];
-  if (block.t === 'image') return [{ type: 'image_url', image_url: { url: `data:${block.mime};base64,${block.data}` } }];
+  if (block.t === 'image')
+    return [{ type: 'image_url', image_url: { url: `data:${block.mime};base64,${block.data}` } }];
   return block.t === 'opaque' && block.provider === PROVIDER ? [block.payload as OpenAiPart] : [];
 }

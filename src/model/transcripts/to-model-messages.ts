@@ -49,7 +49,8 @@ function userParts(block: Block): UserPart[] {
 }
 
 function assistantParts(block: Block): AssistantPart[] {
-  if (block.t === 'tool_call') return [{ type: 'tool-call', toolCallId: block.id, toolName: block.name, input: block.args }];
+  if (block.t === 'tool_call')
+    return [{ type: 'tool-call', toolCallId: block.id, toolName: block.name, input: block.args }];
   if (block.t !== 'thinking') return userParts(block);
   const { text, signature } = block;
   return [{ type: 'reasoning', text, ...(signature && { providerOptions: { anthropic: { signature } } }) }];
@@ -65,7 +66,9 @@ function outputOf({ content, isError }: ToolResultBlock): ToolOutput {
   return {
     type: 'content',
     value: content.map((block) =>
-      block.t === 'text' ? { type: 'text', text: block.text } : { type: 'image-data', data: block.data, mediaType: block.mime },
+      block.t === 'text'
+        ? { type: 'text', text: block.text }
+        : { type: 'image-data', data: block.data, mediaType: block.mime },
     ),
   };
 }
