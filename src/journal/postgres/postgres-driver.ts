@@ -1,0 +1,126 @@
+import { createHash } from 'node:crypto';
+import { TansrSdkError } from '../../errors.js';
+import { Budget } from '../../lifecycle/budget.js';
+import type { DriverLease, JournalDriver, LogOwner, StoredLog, StoredSession } from '../driver.js';
+import type { Database } from './database.js';
+import type { LeaseKeeper } from './lease-keeper.js';
+import { PostgresLease } from './postgres-lease.js';
+import { PostgresLog } from './postgres-log.js';
+import { epochMs } from './schema.js';
+
+const MEDIUM_POLL_MS = 20;
+/** Long enough for the holder to wait out a keyring. */
+const MEDIUM_WAIT_MS = 60_000;
+
+interface SessionRow {
+  readonly key: string;
+  readonly header: Buffer | null;
+  readonly intent: Buffer | null;
+  readonly size: string;
+  readonly updated: number;
+}
+
+/** One owner's journal in a PostgreSQL schema. */
+export class PostgresDriver implements JournalDriver {
+  readonly location: string;
+  readonly #owner: LogOwner;
+  readonly #database: Database;
+  readonly #keeper: LeaseKeeper;
+  /**
+   * The medium's document is the header of a row of its own, guarded by a lease. A lock would hold a connection while
+   * `change` runs, which needs another to list the sessions.
+   */
+  readonly #medium: { readonly key: string; readonly owner: string };
+
+  constructor(owner: LogOwner, database: Database, keeper: LeaseKeeper) {
+    this.location = `PostgreSQL schema ${database.name}`;
+    this.#owner = owner;
+    this.#database = database;
+    this.#keeper = keeper;
+    this.#medium = { key: keyOf('medium', owner), owner: 'medium' };
+  }
+
+  async readMedium(): Promise<string | undefined> {
+    const [row] = await this.#database.read<Pick<SessionRow, 'header'>>(
+      `SELECT header FROM ${this.#database.schema}.journal_sessions WHERE key = $1`,
+      [this.#medium.key],
+    );
+    return row?.header?.toString();
+  }
+
+  async updateMedium(change: (current: string | undefined) => Promise<string>): Promise<void> {
+    const lease = await this.#leaseMedium();
+    try {
+      const current = await this.readMedium();
+      const next = await change(current);
+      if (next !== current) await lease.writeHeader(next);
+    } finally {
+      // It runs out by itself, and the outcome of the change is what the caller needs to hear.
+      await lease.release().catch(() => {});
+    }
+  }
+
+  list(): Promise<StoredSession[]> {
+    return this.#describe('owner', this.#owner);
+  }
+
+  async stat(sessionId: string): Promise<StoredSession | undefined> {
+    return (await this.#describe('key', keyOf(this.#owner, sessionId)))[0];
+  }
+
+  async read(sessionId: string): Promise<StoredLog | undefined> {
+    const key = keyOf(this.#owner, sessionId);
+    // After a failed replace the writer reads to learn which log is there, and that answer must stay true.
+    await this.#keeper.get(key)?.settle();
+    return PostgresLog.open(this.#database, key, this.#locationOf(key));
+  }
+
+  async readBlob(sessionId: string, name: string): Promise<Buffer | undefined> {
+    const [row] = await this.#database.read<{ bytes: Buffer }>(
+      `SELECT bytes FROM ${this.#database.schema}.journal_blobs WHERE key = $1 AND name = $2`,
+      [keyOf(this.#owner, sessionId), name],
+    );
+    return row?.bytes;
+  }
+
+  lease(sessionId: string): Promise<DriverLease | undefined> {
+    return PostgresLease.take(this.#database, this.#keeper, { key: keyOf(this.#owner, sessionId), owner: this.#owner });
+  }
+
+  async #describe(column: 'owner' | 'key', value: string): Promise<StoredSession[]> {
+    const { schema } = this.#database;
+    const rows = await this.#database.read<SessionRow>(
+      `SELECT key, intent, CASE WHEN log IS NOT NULL THEN coalesce(header, '') END AS header,
+         ${epochMs('updated_at')} AS updated,
+         log_bytes + (SELECT coalesce(sum(octet_length(bytes)), 0) FROM ${schema}.journal_blobs WHERE key = s.key) AS size
+       FROM ${schema}.journal_sessions AS s WHERE ${column} = $1 AND (log IS NOT NULL OR intent IS NOT NULL)`,
+      [value],
+    );
+    return rows.map(({ key, header, intent, size, updated }) => ({
+      location: this.#locationOf(key),
+      header: header?.toString(),
+      intent: intent?.toString(),
+      sizeBytes: Number(size),
+      updatedAtMs: Number(updated),
+    }));
+  }
+
+  async #leaseMedium(): Promise<DriverLease> {
+    const wait = new Budget({ timeoutMs: MEDIUM_WAIT_MS + this.#keeper.leaseMs });
+    while (!wait.spent) {
+      const lease = await PostgresLease.take(this.#database, this.#keeper, this.#medium);
+      if (lease) return lease;
+      await wait.sleep(MEDIUM_POLL_MS);
+    }
+    throw new TansrSdkError('timeout', `Another process has been setting up ${this.location} for a minute. End it.`);
+  }
+
+  #locationOf(key: string): string {
+    return `${this.#database.name}.journal_sessions/${key.replaceAll('-', '')}`;
+  }
+}
+
+/** By a hash, so that an id may hold anything, NUL included, whatever the database's encoding. */
+function keyOf(owner: string, sessionId: string): string {
+  return createHash('sha256').update(`${owner} ${sessionId}`).digest('hex').slice(0, 32);
+}
