@@ -5,3 +5,4 @@ export {
   type ScriptedReply,
   type ScriptStep,
 } from './scripted-model.js';
+export { storeConformance, type ConformanceCase, type StoreConformanceOptions } from './store-conformance.js';
