@@ -46,9 +46,10 @@ export function cacheKeyOptions({ dialect, model }: Target, key: string): Shared
 
 function dialectOf(model: AiSdkModel): Dialect {
   // The app names a compatible provider itself, perhaps `openai` or `anthropic`, so the name cannot decide first.
-  if ('providerOptionsName' in model) return 'compatible';
+  const isChat = model.provider.endsWith('.chat');
+  if (isChat && 'providerOptionsName' in model) return 'compatible';
   if (/^(openai|azure)\./.test(model.provider)) return 'openai';
-  if (model.provider.endsWith('.chat')) return 'compatible';
+  if (isChat) return 'compatible';
   return /anthropic|\.messages$/.test(model.provider) || /claude/.test(model.modelId) ? 'anthropic' : 'other';
 }
 
