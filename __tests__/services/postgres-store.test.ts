@@ -1,0 +1,53 @@
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { createPostgresStorage } from '../../src/postgres.js';
+import { createSessionStore } from '../../src/store/create-store.js';
+import { storeConformance } from '../../src/testing/store-conformance.js';
+import { testKey, user } from '../support/basics.js';
+import { startPostgres } from '../support/services.js';
+
+let postgres;
+let schemas = 0;
+
+beforeAll(async () => {
+  postgres = await startPostgres();
+});
+afterAll(() => postgres?.stop());
+
+describe.each([
+  ['plain, on a pool of one connection', undefined, { max: 1 }],
+  ['sealed', testKey(), {}],
+  [
+    'sealed, where transactions are serializable',
+    testKey(),
+    { options: '-c default_transaction_isolation=serializable' },
+  ],
+])('%s', (_name, key, poolOptions) => {
+  let pool;
+  beforeAll(() => {
+    pool = postgres.pool(poolOptions);
+  });
+  const storeIn = (schema) => ({
+    ...createSessionStore({ storage: createPostgresStorage({ pool, schema }), key }),
+    schema,
+  });
+  const cases = storeConformance({
+    createStore: () => storeIn(`test_${(schemas += 1)}`),
+    reopen: ({ schema }) => storeIn(schema),
+    optionalMethods: ['flush', 'getHistoryPage', 'getMeta', 'update', 'lease'],
+  });
+  for (const { name, run } of cases) test(name, run);
+});
+
+test.each([1, 3])('a history that has lost row %i is corrupted, never shorter', async (sequence) => {
+  const pool = postgres.pool();
+  const schema = `damaged_${sequence}`;
+  const store = createSessionStore({ storage: createPostgresStorage({ pool, schema }) });
+  await store.create({ sessionId: 's' });
+  const history = ['a', 'b', 'c'].map(user);
+  for (const count of [1, 2, 3]) await store.commit('s', history.slice(0, count), { rewritten: false });
+  await pool.query(`DELETE FROM ${schema}.journal_lines WHERE sequence = $1`, [sequence]);
+  await expect(store.get('s')).rejects.toMatchObject({
+    code: 'session_store_corrupted',
+    message: expect.stringContaining(`record ${sequence}`),
+  });
+});
