@@ -1,0 +1,72 @@
+// The AI SDK runs the agent loop; a session with no model gives it history, an archive, a cache and a clean shutdown.
+import { randomBytes } from 'node:crypto';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createFileSessionStore, fromModelMessages, toModelMessages } from '@tansr/sdk';
+import { createNodeArchiveHost, createNodeCacheHost, shutdown } from '@tansr/sdk/extensions';
+import { simulateReadableStream, stepCountIs, streamText, tool } from 'ai';
+import { MockLanguageModelV3 } from 'ai/test';
+import { z } from 'zod';
+
+const directory = await mkdtemp(join(tmpdir(), 'own-loop-'));
+const key = { id: 'example', bytes: randomBytes(32) };
+const sessionId = 'weather';
+let lookups = 0;
+
+try {
+  // The second run is a restart: it finds the history, and the tool's answer in the cache.
+  for (const run of [1, 2]) console.log(`Run ${run}: ${await runApp('How warm is Oslo?')}`);
+} finally {
+  await rm(directory, { recursive: true });
+}
+
+async function runApp(question) {
+  const store = createFileSessionStore({ dir: join(directory, 'store'), key });
+  const archiveHost = createNodeArchiveHost({ store, archive: { directory: join(directory, 'archive'), key } });
+  const cacheHost = createNodeCacheHost({ store, cache: { directory: join(directory, 'cache'), key } });
+  const session = await cacheHost.open({ mode: 'auto', sessionId, session: { hosts: [archiveHost] } });
+
+  const weather = tool({
+    inputSchema: z.object({ city: z.string() }),
+    execute: ({ city }) => cacheHost.entries({ sessionId }).getOrCompute(`weather:${city}`, lookUpWeather),
+  });
+  const prompt = { role: 'user', content: question };
+  const reply = streamText({
+    model: offlineModel(),
+    messages: [...toModelMessages({ messages: session.messages() }), prompt],
+    tools: { weather },
+    stopWhen: stepCountIs(5),
+    abortSignal: session.signal,
+  });
+  const response = await reply.response;
+  await session.append(fromModelMessages([prompt, ...response.messages]).messages);
+
+  await session.drain();
+  const { records } = await archiveHost.readArchiveRecords({ sessionId });
+  const saved = `History: ${session.messages().length} messages, archive: ${records.length} turns`;
+  const { status } = await shutdown({ hosts: [cacheHost, archiveHost] });
+  return `${await reply.text} ${saved}, lookups: ${lookups}, shutdown: ${status}`;
+}
+
+function lookUpWeather() {
+  lookups += 1;
+  return { degrees: 4 };
+}
+
+/** Stands in for a provider's model, so that this runs without an account. */
+function offlineModel() {
+  const call = [{ type: 'tool-call', toolCallId: 'call_1', toolName: 'weather', input: '{"city":"Oslo"}' }];
+  const answer = [
+    { type: 'text-start', id: 't' },
+    { type: 'text-delta', id: 't', delta: 'It is 4 degrees in Oslo.' },
+    { type: 'text-end', id: 't' },
+  ];
+  return new MockLanguageModelV3({
+    async doStream({ prompt }) {
+      const [parts, unified] = prompt.at(-1).role === 'tool' ? [answer, 'stop'] : [call, 'tool-calls'];
+      const finish = { type: 'finish', finishReason: { unified }, usage: { inputTokens: {}, outputTokens: {} } };
+      return { stream: simulateReadableStream({ chunks: [...parts, finish] }) };
+    },
+  });
+}
