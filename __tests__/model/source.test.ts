@@ -108,14 +108,14 @@ test.each([
 });
 
 test('a stalled stream times out and its connection is closed', async () => {
-  let closed;
+  const closings = [];
   const { baseUrl } = await modelEndpoint((response, _request, index) => {
     if (index === 0) say(response, 'Loaded');
-    else closed = once(stream(response, delta({ content: 'Half' })), 'close');
+    else closings.push(once(stream(response, delta({ content: 'Half' })), 'close'));
   });
   await ask({ token, baseUrl });
   expect((await ask({ token, baseUrl, stallTimeoutMs: 500 })).at(-1)).toMatchObject({ kind: 'timeout' });
-  await closed;
+  await Promise.all(closings);
 });
 
 test('an abort closes the connection and is no error', async () => {
