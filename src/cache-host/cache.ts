@@ -39,7 +39,7 @@ export interface RelationshipView {
   readonly relationshipId: string | null;
   readonly state: RelationshipState;
   /** Requests that were under way on this host at some moment of the reading. */
-  readonly underWay: ReadonlySet<string | undefined>;
+  readonly underWay: ReadonlySet<string>;
 }
 
 /** The inside of a cache host: the shared core, the memory tier, and what each open session has of them. */
@@ -68,13 +68,12 @@ export class Cache {
   /** Authorized, and with every request that has ended on this host. */
   async view(request: SessionAddress & Everyone): Promise<RelationshipView> {
     const relationship = this.#open.get(request.sessionId)?.relationship;
-    const underWay = new Set([relationship?.underWay]);
+    const before = [...(relationship?.underWay ?? [])];
     await relationship?.writes.settled();
-    underWay.add(relationship?.underWay);
     const log = await this.core.openReader('read', request);
+    const underWay = new Set([...before, ...(relationship?.underWay ?? [])]);
     if (!log) return { relationshipId: null, state: emptyState(), underWay };
     try {
-      underWay.add(relationship?.underWay);
       return { relationshipId: relationshipIdOf(log.dataKey), state: await readState(log), underWay };
     } finally {
       log.close();

@@ -22,7 +22,7 @@ export interface RequestLookup {
 export function toContinuity(
   head: Pick<CacheContinuity, 'state' | 'relationshipId'>,
   { unanswered, ended }: RelationshipState,
-  underWay: ReadonlySet<string | undefined>,
+  underWay: ReadonlySet<string>,
 ): CacheContinuity {
   const usage = [...ended.values()].findLast(({ result }) => result)?.result?.usage;
   const cachedInputTokens = usage?.cachedInputTokens ?? null;
@@ -37,7 +37,7 @@ export function toContinuity(
 export function toLookup(
   requestId: string,
   { unanswered, ended }: RelationshipState,
-  underWay: ReadonlySet<string | undefined>,
+  underWay: ReadonlySet<string>,
 ): RequestLookup {
   const request = ended.get(requestId);
   if (request) return { state: request.state, result: request.result };

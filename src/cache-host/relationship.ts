@@ -20,8 +20,8 @@ export class Relationship {
   readonly writes: WriteBehind;
   readonly promptCache: PromptCache;
   readonly entrySizes: Map<string, number>;
-  /** The request that has left and not ended. */
-  underWay: string | undefined;
+  /** The requests that have left and not ended. */
+  readonly underWay: Set<string> = new Set();
   readonly #log: LogWriter;
   readonly #unwritten: RelationshipRecord[] = [];
   #recordCount: number;
@@ -52,13 +52,13 @@ export class Relationship {
   }
 
   async requestLeaving(id: string): Promise<void> {
-    this.underWay = id;
+    this.underWay.add(id);
     const failure = await this.#add({ t: 'leaving', id });
     if (failure) throw failure.cause;
   }
 
   requestEnded(id: string, answer: Answer): void {
-    this.underWay = undefined;
+    this.underWay.delete(id);
     void this.#add(toEnded(id, answer));
   }
 

@@ -18,3 +18,7 @@ export type { Host, OpenRequest } from '../host/host.js';
 export type { ListedSession, ListRequest } from '../host/list.js';
 export type { HostMedium, HostOptions } from '../host/options.js';
 export { purge, type PurgeOptions, type PurgeResult } from './purge.js';
+export type { ShutdownDelete, ShutdownOptions } from '../host/shutdown-options.js';
+export { shutdown, type ShutdownDeleteResult, type ShutdownReceipt } from '../host/shutdown.js';
+export { installElectronQuit, type ElectronApp, type ElectronQuitOptions, type QuitChoice } from './electron-quit.js';
+export { installShutdownHooks, type ShutdownHookOptions } from './shutdown-hooks.js';

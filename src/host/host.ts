@@ -83,7 +83,7 @@ export function exposeHost<Particular extends object>(core: HostCore, particular
         return Promise.reject(refusal);
       }
     },
-    [Symbol.asyncDispose]: () => shutdownOrThrow(host),
+    [Symbol.asyncDispose]: () => shutdownOrThrow({ hosts: [host] }),
   };
   const host: Host & Particular = { ...shared, ...particular };
   registerHost(host, portOn(core));

@@ -1,18 +1,166 @@
-import { TansrSdkError } from '../errors.js';
+import { hasCode, type ErrorCode } from '../errors.js';
+import { checkOptions } from '../input/options.js';
+import { storageFailed } from '../journal/faults.js';
 import { Budget } from '../lifecycle/budget.js';
-import type { SessionHost } from '../session/hosts.js';
+import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
+import { joinReceipts } from '../lifecycle/join-receipts.js';
+import type { Receipt } from '../lifecycle/receipt.js';
+import { Scope } from '../lifecycle/scope.js';
+import type { Holder, HostKind } from '../session/hosts.js';
+import type { HostCore } from './core.js';
+import type { DeleteResult } from './delete-request.js';
+import { deleteSession } from './delete.js';
 import { coreOf } from './registry.js';
+import { sessionList, shutdownRules, type ShutdownDelete, type ShutdownOptions } from './shutdown-options.js';
 
-/** Closes and drains the host's sessions, awaits its deletes and disposes it; throws unless all of that completes. */
-export async function shutdownOrThrow(host: SessionHost): Promise<void> {
-  const core = coreOf(host);
-  const budget = new Budget();
-  const receipts = await Promise.all(
-    core.state.beginClosing().map((holder) => holder.closeAsync({ flushStore: true })),
-  );
-  await budget.race('A delete', core.state.deletesEnded());
-  if (receipts.some(({ status }) => status !== 'completed')) {
-    throw new TansrSdkError('lifecycle_failed', 'A session did not complete. Call shutdown() for its receipt.');
+/** One receipt for all of it. Pending work and failures are named after their session. */
+export interface ShutdownReceipt extends Receipt {
+  readonly sessions: readonly (Receipt & { readonly sessionId: string })[];
+  readonly deletes: readonly ShutdownDeleteResult[];
+  /** Every host and MCP host is disposed. */
+  readonly disposed: boolean;
+}
+
+export type ShutdownDeleteResult = { readonly host: HostKind } & (
+  | DeleteResult
+  | { readonly sessionId: string; readonly status: 'pending' }
+  | { readonly sessionId: string; readonly status: 'failed'; readonly code: ErrorCode }
+);
+
+/** Of the time left. The rest is for deletes and disposal; a forced close waits twice. */
+const SESSIONS_SHARE = 0.9;
+const GRACE_SHARE = 2 / 3;
+
+/** A later call finds its deletes under way or done, where the disposed host could not do them again. */
+const deletesBegun = new WeakMap<HostCore, Map<string, Promise<DeleteResult>>>();
+
+/**
+ * Refuses new sessions, closes and drains the open ones, runs or awaits deletes, and disposes what is no longer held.
+ * Given valid options it resolves whatever happens, and can be called again.
+ */
+export async function shutdown(options: ShutdownOptions): Promise<ShutdownReceipt> {
+  checkOptions('shutdown', options, shutdownRules);
+  return runShutdown(options ?? {}, { keepHostsUnlessDrained: false });
+}
+
+export async function shutdownOrThrow(options: ShutdownOptions): Promise<void> {
+  const receipt = await shutdown(options);
+  if (receipt.status === 'completed') return;
+  throw new SdkLifecycleError(receipt, {
+    drain: ({ timeoutMs, force } = {}) => shutdown({ ...options, timeoutMs, force }),
+  });
+}
+
+/** With `keepHostsUnlessDrained`, nothing is deleted or disposed unless every session completes, so the app can go on. */
+export async function runShutdown(
+  options: ShutdownOptions,
+  { keepHostsUnlessDrained }: { keepHostsUnlessDrained: boolean },
+): Promise<ShutdownReceipt> {
+  const budget = new Budget({ timeoutMs: options.timeoutMs });
+  const cores = [...new Set(options.hosts)].map(coreOf);
+  const sessions = await closeSessions(cores, options, budget);
+
+  const scope = new Scope();
+  const deletes: ShutdownDeleteResult[] = [];
+  const mcpHosts = [options.mcp ?? []].flat();
+  let undisposed = cores.length + mcpHosts.length;
+  const dispose = (name: string, phase: 'host' | 'mcp_close', start: () => Promise<unknown>): void => {
+    const work = scope.begin(name, phase);
+    (async () => start())().then(
+      () => {
+        undisposed -= 1;
+        work.end();
+      },
+      // A session's own receipt says why it still holds the host.
+      (cause: unknown) =>
+        hasCode(cause, 'sessions_active') && !sessions.every(isCompleted) ? work.end() : work.fail(cause),
+    );
+  };
+
+  if (!keepHostsUnlessDrained || sessions.every(isCompleted)) {
+    for (const mcp of mcpHosts) dispose('MCP host', 'mcp_close', () => mcp.dispose());
+    const deleting = runDeletes(cores, options.deletes ?? [], { scope, budget, deletes });
+    for (const core of cores) {
+      dispose(`${core.kind} host`, 'host', async () => {
+        await deleting;
+        while (core.state.deleting) await core.state.deletesEnded();
+        return core.dispose();
+      });
+    }
   }
-  await core.dispose();
+  scope.close();
+  const own = await scope.drain({ timeoutMs: budget.remainingMs });
+  const receipt = joinReceipts(
+    own,
+    sessions.map((session) => [session.sessionId, session]),
+  );
+  return { ...receipt, sessions, deletes: [...deletes], disposed: undisposed === 0 };
+}
+
+function isCompleted({ status }: Receipt): boolean {
+  return status === 'completed';
+}
+
+async function closeSessions(
+  cores: readonly HostCore[],
+  { sessions = [], graceMs = 0, force }: ShutdownOptions,
+  budget: Budget,
+): Promise<ShutdownReceipt['sessions']> {
+  const given = [...(typeof sessions === 'function' ? sessions() : sessions)];
+  sessionList(given, 'shutdown.sessions');
+  const holders = cores.flatMap((core) => core.state.beginClosing());
+  const closable = new Set<Pick<Holder, 'sessionId' | 'closeAsync'>>([
+    ...holders.map((holder) => holder.session ?? holder),
+    ...given,
+  ]);
+
+  if (graceMs > 0) {
+    const open = [...holders.flatMap((holder) => holder.session ?? []), ...given];
+    const grace = new Budget({ timeoutMs: Math.min(graceMs, budget.remainingMs * GRACE_SHARE) });
+    await grace.wait(Promise.all(open.map((session) => session.idle())));
+  }
+  const timeoutMs = (budget.remainingMs * SESSIONS_SHARE) / (force ? 2 : 1);
+  const drain = { timeoutMs, force, flushStore: true, retryPersistence: true };
+  return Promise.all(
+    Array.from(closable, async (one) => ({ sessionId: one.sessionId, ...(await one.closeAsync(drain)) })),
+  );
+}
+
+async function runDeletes(
+  cores: readonly HostCore[],
+  requests: readonly ShutdownDelete[],
+  { scope, budget, deletes }: { scope: Scope; budget: Budget; deletes: ShutdownDeleteResult[] },
+): Promise<void> {
+  const planned = requests.flatMap(({ host, ...request }) =>
+    (host ? [coreOf(host)] : cores).map((core) => {
+      const { sessionId } = request;
+      const index = deletes.push({ host: core.kind, sessionId, status: 'pending' }) - 1;
+      return { core, request, index, work: scope.begin(`${sessionId}/delete from the ${core.kind}`, 'host') };
+    }),
+  );
+  for (const { core, request, index, work } of planned) {
+    try {
+      const timeoutMs = Math.min(request.timeoutMs ?? Infinity, budget.remainingMs);
+      deletes[index] = { host: core.kind, ...(await deleteOnce(core, { ...request, timeoutMs })) };
+      work.end();
+    } catch (error) {
+      deletes[index] = {
+        host: core.kind,
+        sessionId: request.sessionId,
+        status: 'failed',
+        code: storageFailed(core.kind, error).code,
+      };
+      work.fail(error);
+    }
+  }
+}
+
+function deleteOnce(core: HostCore, request: ShutdownDelete): Promise<DeleteResult> {
+  const begun = deletesBegun.get(core) ?? new Map<string, Promise<DeleteResult>>();
+  deletesBegun.set(core, begun);
+  const key = JSON.stringify([request.sessionId, request.endUserId, request.history ?? false]);
+  const deleted = begun.get(key) ?? deleteSession(core, request);
+  begun.set(key, deleted);
+  deleted.catch(() => begun.delete(key));
+  return deleted;
 }

@@ -51,8 +51,13 @@ export class HostState {
     return this.#deletes.run(sessionId, run);
   }
 
-  async deletesEnded(): Promise<void> {
-    while (!this.#deletes.idle) await this.#deletes.settled();
+  get deleting(): boolean {
+    return !this.#deletes.idle;
+  }
+
+  /** Those that are in flight now. More may have begun by then. */
+  deletesEnded(): Promise<void> {
+    return this.#deletes.settled();
   }
 
   /** One promise while it is pending or has succeeded; after a failure, `release` runs again. */
@@ -78,7 +83,7 @@ export class HostState {
 
   get #situation(): Situation {
     if (this.#disposal) return this.#disposal.phase;
-    if (!this.#deletes.idle) return 'deleting';
+    if (this.deleting) return 'deleting';
     if (this.#holders.size > 0) return this.#departing ? 'closing_held' : 'held';
     return this.#departing ? 'closing_free' : 'free';
   }

@@ -1,6 +1,6 @@
 import type { Failure, Receipt } from './receipt.js';
 
-const WINDOW = 32;
+export const FAILURE_WINDOW: number = 32;
 
 /** Whatever can make a failure good again. Any object; only its identity counts. */
 export type Remedy = object;
@@ -26,7 +26,7 @@ export class Failures {
     this.#count += 1;
     (this.#awaitedRemedies ??= new Set()).add(remedy);
     this.#latest.push({ ...failure, remedy, recovered: false });
-    if (this.#latest.length > WINDOW) this.#latest.shift();
+    if (this.#latest.length > FAILURE_WINDOW) this.#latest.shift();
   }
 
   recover(remedy: Remedy): void {
@@ -35,9 +35,11 @@ export class Failures {
   }
 
   report(): Pick<Receipt, 'failures' | 'failureCount' | 'omittedFailures'> {
-    const failures = this.#latest.map(({ operationId, phase, code, recovered, cause }) => {
-      return Object.defineProperty({ operationId, phase, code, recovered }, 'cause', { value: cause }) as Failure;
-    });
+    const failures = this.#latest.map(toFailure);
     return { failures, failureCount: this.#count, omittedFailures: this.#count - failures.length };
   }
+}
+
+export function toFailure({ operationId, phase, code, recovered, cause }: Failure): Failure {
+  return Object.defineProperty({ operationId, phase, code, recovered }, 'cause', { value: cause }) as Failure;
 }

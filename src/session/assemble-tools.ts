@@ -4,8 +4,13 @@ import type { Tool } from '../tools/tool.js';
 import type { Plan } from './plan.js';
 
 /** Every tool of a session, sorted by name. `scope` owns the MCP servers that this starts, even if it rejects. */
-export async function assembleTools({ call, options }: Plan, _scope: Scope, _signal: AbortSignal): Promise<Tool[]> {
-  const tools: Tool[] = [];
+export async function assembleTools(
+  { call, options }: Plan,
+  builtin: readonly Tool[],
+  _scope: Scope,
+  _signal: AbortSignal,
+): Promise<Tool[]> {
+  const tools: Tool[] = [...builtin];
   for (const definition of options.tools?.custom ?? []) tools.push(definition);
 
   tools.sort((a, b) => (a.name < b.name ? -1 : 1));

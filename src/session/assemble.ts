@@ -16,6 +16,7 @@ import type { Plan } from './plan.js';
 import type { Session } from './session.js';
 import { answerStrandedCalls } from './stranded-calls.js';
 import { authorize, sessionExists, takeSeats, type Seated } from './take-seats.js';
+import { createTaskTool } from './task-tool.js';
 
 const DEFAULT_MAX_TURNS = 100;
 
@@ -25,7 +26,8 @@ export async function assemble(plan: Plan, scope: Scope, closing: AbortControlle
   const { signal } = closing;
   const seated = store && (await takeSeats(plan, store, scope, signal));
   signal.throwIfAborted();
-  const tools = await assembleTools(plan, scope, signal);
+  const builtin = options.tools?.builtin?.includes('Task') ? [createTaskTool(() => agent as Agent, signal)] : [];
+  const tools = await assembleTools(plan, builtin, scope, signal);
   signal.throwIfAborted();
 
   const events = new EventStream(sessionId);

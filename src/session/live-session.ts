@@ -6,14 +6,15 @@ import { refuseReentry, runInside } from '../lifecycle/reentrancy.js';
 import type { Scope } from '../lifecycle/scope.js';
 import { Serial } from '../lifecycle/serial.js';
 import { failUnlessHeard } from '../lifecycle/unless-heard.js';
-import { ownMessage, ownMessages, type Message } from '../model/messages.js';
+import { ownMessages, type Message } from '../model/messages.js';
 import type { Agent } from './agent.js';
 import { compact, compactRules, type CompactOptions, type CompactResult } from './compact.js';
 import type { EventStream } from './event-stream.js';
 import type { SessionEvent } from './events.js';
 import type { History } from './history.js';
 import { Operation } from './operation.js';
-import type { Prompt, Session } from './session.js';
+import { toPromptMessage, type Prompt } from './prompt.js';
+import type { Session } from './session.js';
 import { runTurn, type TurnResult } from './turn.js';
 
 export interface SessionParts {
@@ -136,7 +137,7 @@ export class LiveSession implements Session {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    const receipt = await this.closeAsync();
+    const receipt = await this.closeAsync({ flushStore: true });
     if (receipt.status !== 'completed')
       throw new SdkLifecycleError(receipt, { drain: (options) => this.closeAsync(options) });
   }
@@ -197,15 +198,6 @@ export class LiveSession implements Session {
     if (!agent) throw invalidOption(`${call}()`, 'needs a model: give the session one, or add turns with append()');
     return agent;
   }
-}
-
-export function toPromptMessage(prompt: Prompt, path: string): Message {
-  const blocks: unknown = typeof prompt === 'string' ? [{ t: 'text', text: prompt }] : prompt;
-  const isContent = (block: { t?: unknown } | undefined): boolean => block?.t === 'text' || block?.t === 'image';
-  if (!Array.isArray(blocks) || prompt.length === 0 || !blocks.every(isContent)) {
-    throw invalidOption(path, 'must be a non-empty string, or a non-empty array of text and image blocks');
-  }
-  return ownMessage({ role: 'user', blocks }, path);
 }
 
 function closed(call: string): TansrSdkError {

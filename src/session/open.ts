@@ -1,6 +1,5 @@
 import { TansrSdkError } from '../errors.js';
 import { spentError, untilAborted } from '../lifecycle/budget.js';
-import type { Parent } from '../lifecycle/ledger.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
 import type { DrainOptions, Receipt } from '../lifecycle/receipt.js';
 import { Scope } from '../lifecycle/scope.js';
@@ -9,11 +8,11 @@ import type { Holder } from './hosts.js';
 import type { Plan } from './plan.js';
 import type { Session } from './session.js';
 
-/** Holds the hosts before its first `await`. With a `parent`, the session's work shows in that receipt too. */
-export async function openSession(plan: Plan, parent?: Parent): Promise<Session> {
+/** Holds the hosts before its first `await`. */
+export async function openSession(plan: Plan): Promise<Session> {
   for (const host of plan.hosts) host.admit();
   if (plan.options.signal?.aborted) throw spentError(`${plan.call}()`, 'cancelled');
-  return new Opening(plan, parent).open();
+  return new Opening(plan).open();
 }
 
 /** What the hosts see of a session, from before it exists. */
@@ -21,13 +20,12 @@ class Opening implements Holder {
   readonly sessionId: string;
   session: Session | undefined;
   readonly #plan: Plan;
-  readonly #scope: Scope;
+  readonly #scope = new Scope();
   readonly #closing = new AbortController();
 
-  constructor(plan: Plan, parent: Parent | undefined) {
+  constructor(plan: Plan) {
     this.sessionId = plan.sessionId;
     this.#plan = plan;
-    this.#scope = new Scope(parent);
   }
 
   async open(): Promise<Session> {

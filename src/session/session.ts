@@ -1,10 +1,9 @@
 import type { DrainOptions, Receipt } from '../lifecycle/receipt.js';
-import type { ImageBlock, Message, TextBlock } from '../model/messages.js';
+import type { Message } from '../model/messages.js';
 import type { CompactOptions, CompactResult } from './compact.js';
 import type { SessionEvent } from './events.js';
+import type { Prompt } from './prompt.js';
 import type { TurnResult } from './turn.js';
-
-export type Prompt = string | readonly (TextBlock | ImageBlock)[];
 
 /** One conversation. Turns, appends and compactions run one at a time, in the order of their calls. */
 export interface Session extends AsyncDisposable {

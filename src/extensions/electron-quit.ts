@@ -1,0 +1,63 @@
+import { setImmediate } from 'node:timers/promises';
+import { coreOf } from '../host/registry.js';
+import { shutdownRules, type ShutdownOptions } from '../host/shutdown-options.js';
+import { runShutdown, type ShutdownReceipt } from '../host/shutdown.js';
+import { callback, checkOptions, required, withMethods } from '../input/options.js';
+import { FORCED_SHUTDOWN } from './shutdown-hooks.js';
+
+interface QuitEvent {
+  preventDefault(): void;
+}
+
+/** What is used of Electron's `app`. */
+export interface ElectronApp {
+  on(event: 'before-quit', listener: (event: QuitEvent) => void): unknown;
+  removeListener(event: 'before-quit', listener: (event: QuitEvent) => void): unknown;
+  quit(): void;
+}
+
+export type QuitChoice = 'wait' | 'force' | 'cancel';
+
+export interface ElectronQuitOptions extends Omit<ShutdownOptions, 'force'> {
+  /** Asked whenever the cleanup has not completed. Anything but `'wait'` or `'force'`, a throw included, cancels the quit. */
+  readonly onIncomplete: (receipt: ShutdownReceipt) => QuitChoice | PromiseLike<QuitChoice>;
+}
+
+const { force: _force, ...unforcedRules } = shutdownRules;
+
+/** Holds `before-quit` until `shutdown` completes, or the user chooses to force it. Returns an uninstaller. */
+export function installElectronQuit(app: ElectronApp, options: ElectronQuitOptions): () => void {
+  withMethods("Electron's app", 'on', 'removeListener', 'quit')(app, 'installElectronQuit.app');
+  checkOptions('installElectronQuit', options, { ...unforcedRules, onIncomplete: required(callback) });
+  let state: 'watching' | 'cleaning' | 'done' = 'watching';
+
+  const onBeforeQuit = (event: QuitEvent): void => {
+    if (state === 'done') return;
+    event.preventDefault();
+    if (state === 'cleaning') return;
+    state = 'cleaning';
+    void cleanUp(options)
+      .catch(() => false)
+      .then((mayQuit) => {
+        state = mayQuit ? 'done' : 'watching';
+        if (mayQuit) app.quit();
+        else for (const host of options.hosts ?? []) coreOf(host).state.cancelClosing();
+      });
+  };
+  app.on('before-quit', onBeforeQuit);
+  return () => void app.removeListener('before-quit', onBeforeQuit);
+}
+
+async function cleanUp(options: ElectronQuitOptions): Promise<boolean> {
+  for (;;) {
+    const receipt = await runShutdown(options, { keepHostsUnlessDrained: true });
+    // Electron ignores a `quit()` that comes while it is still handling the one that was prevented.
+    await setImmediate();
+    if (receipt.status === 'completed') return true;
+    const choice = await options.onIncomplete(receipt);
+    if (choice === 'wait') continue;
+    if (choice !== 'force') return false;
+    await runShutdown({ ...options, ...FORCED_SHUTDOWN }, { keepHostsUnlessDrained: false });
+    return true;
+  }
+}

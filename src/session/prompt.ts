@@ -1,0 +1,13 @@
+import { invalidOption } from '../input/options.js';
+import { ownMessage, type ImageBlock, type Message, type TextBlock } from '../model/messages.js';
+
+export type Prompt = string | readonly (TextBlock | ImageBlock)[];
+
+export function toPromptMessage(prompt: Prompt, path: string): Message {
+  const blocks: unknown = typeof prompt === 'string' ? [{ t: 'text', text: prompt }] : prompt;
+  const isContent = (block: { t?: unknown } | undefined): boolean => block?.t === 'text' || block?.t === 'image';
+  if (!Array.isArray(blocks) || prompt.length === 0 || !blocks.every(isContent)) {
+    throw invalidOption(path, 'must be a non-empty string, or a non-empty array of text and image blocks');
+  }
+  return ownMessage({ role: 'user', blocks }, path);
+}
