@@ -2,7 +2,7 @@ import { frozenJson } from '../input/json.js';
 import { abortSignal, anything, boolean, callback, identifier, integer, invalidOption } from '../input/options.js';
 import { listOf, oneOf, record, required, shape, text, type Rule, type Rules } from '../input/options.js';
 import type { Message } from '../model/messages.js';
-import { modelRules, type ModelOptions } from './client-source.js';
+import { modelRules, type ModelOptions } from '../model/source.js';
 import { sessionStore, type SessionStore, type StoredMeta } from '../store/session-store.js';
 import type { Tool } from '../tools/tool.js';
 import type { AskUser } from './agent.js';

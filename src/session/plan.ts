@@ -3,7 +3,7 @@ import { TansrSdkError } from '../errors.js';
 import { invalidOption } from '../input/options.js';
 import type { ModelClient } from '../model/client.js';
 import { ownMessages, type Message } from '../model/messages.js';
-import { resolveModel } from './client-source.js';
+import { resolveModel } from '../model/source.js';
 import type { Owner } from '../store/ownership.js';
 import type { SessionStore } from '../store/session-store.js';
 import { portOf, type HostPort } from './hosts.js';
