@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import { TansrSdkError } from '../errors.js';
 import { exposeHost, type Host } from '../host/host.js';
 import {
@@ -12,6 +13,8 @@ import { checkOptions, invalidOption, isRecord, required, rule, shape, type Rule
 import { corrupted, sessionNotFound } from '../journal/faults.js';
 import { Archive, type ArchiveHostOptions } from './archive.js';
 import { isRecorded, readArtifact } from './artifacts.js';
+import { exportArchive, type ExportRequest } from './portable/export.js';
+import { importArchive, type ImportRequest, type ImportResult } from './portable/import.js';
 import { quotaRules } from './quota.js';
 import { pageRules, readPage, type ArchivePage, type PageRequest } from './read-page.js';
 import type { Attachment } from './record.js';
@@ -33,6 +36,10 @@ export interface ArchiveHost extends Host {
   flushArchive(request: SessionAddress): Promise<void>;
   /** Damage is reported in the result, not thrown. */
   verifyArchive(request: ArchiveAddress): Promise<ArchiveVerification>;
+  /** A plain, decrypted tar, once that is authorized. Read it to its end or destroy it; a later error destroys it. */
+  exportArchive(request?: ExportRequest): Promise<Readable>;
+  /** Checks the whole export before it stores any of it. When it resolves, the sessions are durable. */
+  importArchive(request: ImportRequest): Promise<ImportResult>;
 }
 
 const optionRules: Rules<ArchiveHostOptions> = { ...hostRules, archive: mediumRule({}), quota: shape(quotaRules) };
@@ -82,7 +89,10 @@ export function createNodeArchiveHost(options: ArchiveHostOptions): ArchiveHost 
 
     async verifyArchive(request) {
       checkOptions('verifyArchive', request, readRules);
-      return core.operate('verifyArchive', (signal) => verify(() => archive.openReader('read', request), signal));
+      return core.operate('verifyArchive', (signal) => verify(() => archive.openReader(request), signal));
     },
+
+    exportArchive: (request) => exportArchive(archive, request),
+    importArchive: (request) => importArchive(core, request),
   });
 }

@@ -6,6 +6,7 @@ import type { LogWriter } from '../journal/log-writer.js';
 import type { HostLink, JoiningSession } from '../session/hosts.js';
 import { Quota, type QuotaOptions } from './quota.js';
 import { Recorder } from './recorder.js';
+import { refuseUnfinishedImport } from './unfinished-import.js';
 
 export interface ArchiveHostOptions extends HostOptions {
   readonly archive: HostMedium;
@@ -24,20 +25,25 @@ export class Archive {
   }
 
   /** Authorized, and with every turn that has ended on this host. The caller closes it. */
-  async openReader(operation: 'read' | 'export', request: SessionAddress & Everyone): Promise<LogReader> {
-    await this.#recorders.get(request.sessionId)?.writes.settled();
-    return (await this.core.openReader(operation, request)) ?? Promise.reject(sessionNotFound());
+  async openReader(request: SessionAddress & Everyone): Promise<LogReader> {
+    await this.settled(request.sessionId);
+    return (await this.core.openReader('read', request)) ?? Promise.reject(sessionNotFound());
   }
 
   read<T>(call: string, request: SessionAddress & Everyone, read: (log: LogReader) => Promise<T>): Promise<T> {
     return this.core.operate(call, async () => {
-      const log = await this.openReader('read', request);
+      const log = await this.openReader(request);
       try {
         return await read(log);
       } finally {
         log.close();
       }
     });
+  }
+
+  /** Waits for the writes of the turns that have ended on this host, however they go. */
+  async settled(sessionId: string): Promise<void> {
+    await this.#recorders.get(sessionId)?.writes.settled();
   }
 
   /** Rejects if a turn that has ended on this host cannot be made durable. */
@@ -47,6 +53,7 @@ export class Archive {
 
   async #join(log: LogWriter, session: JoiningSession): Promise<HostLink> {
     const { sessionId, identity } = session;
+    refuseUnfinishedImport(log);
     const recorder = await Recorder.join(log, session);
     const quota = this.#quota;
     this.#recorders.set(sessionId, recorder);

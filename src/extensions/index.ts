@@ -2,6 +2,9 @@ export { keyringKey, type KeyringKeyOptions } from '../keys/keyring.js';
 
 export { createNodeArchiveHost, type ArchiveHost } from '../archive-host/archive-host.js';
 export type { ArchiveHostOptions } from '../archive-host/archive.js';
+export type { ExportRequest } from '../archive-host/portable/export.js';
+export type { ImportRequest, ImportResult } from '../archive-host/portable/import.js';
+export type { ArchiveProgress } from '../archive-host/portable/progress.js';
 export type { QuotaOptions } from '../archive-host/quota.js';
 export type { ArchivePage, PageRequest } from '../archive-host/read-page.js';
 export type { ArchivedBlock, ArchivedMessage, ArchiveRecord, Attachment } from '../archive-host/record.js';

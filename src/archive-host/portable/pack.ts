@@ -1,0 +1,69 @@
+import { createHash } from 'node:crypto';
+import { pipeline } from 'node:stream/promises';
+import type { Pack } from 'tar-stream';
+import { FILE_MODE } from '../../journal/files/disk.js';
+import { CHECKSUMS } from './format.js';
+import { Spool } from './spool.js';
+
+/** Headers and small files are joined, so that the consumer makes few writes. */
+const CHUNK_BYTES = 256 * 1024;
+
+export interface TarFile {
+  readonly name: string;
+  /** A spool is read to its end before the next file is asked for. */
+  readonly content: Buffer | Spool;
+}
+
+/** A tar of `files`, and last of their checksums. When it ends, for whatever reason, so has `files`. */
+export async function* packTar(files: AsyncIterable<TarFile>, mtime: Date): AsyncGenerator<Buffer> {
+  const pack = (await import('tar-stream')).pack({ highWaterMark: CHUNK_BYTES });
+  const filled = fill(pack, files, mtime).catch((error: Error) => pack.destroy(error));
+  try {
+    const chunks: Buffer[] = [];
+    let sizeBytes = 0;
+    for await (const chunk of pack as AsyncIterable<Buffer>) {
+      chunks.push(chunk);
+      sizeBytes += chunk.length;
+      if (sizeBytes < CHUNK_BYTES) continue;
+      yield Buffer.concat(chunks.splice(0));
+      sizeBytes = 0;
+    }
+    if (sizeBytes > 0) yield Buffer.concat(chunks);
+  } finally {
+    pack.destroy();
+    await filled;
+  }
+}
+
+async function fill(pack: Pack, files: AsyncIterable<TarFile>, mtime: Date): Promise<void> {
+  const checksums = new Spool();
+  try {
+    for await (const file of files) checksums.write(`${await add(pack, file, mtime)}  ${file.name}\n`);
+    await add(pack, { name: CHECKSUMS, content: checksums }, mtime);
+    pack.finalize();
+  } finally {
+    checksums.close();
+  }
+}
+
+/** Gives the file's SHA-256. */
+async function add(pack: Pack, { name, content }: TarFile, mtime: Date): Promise<string> {
+  const hash = createHash('sha256');
+  const size = content instanceof Spool ? content.sizeBytes : content.length;
+  const header = { name, size, mode: FILE_MODE, mtime };
+  function* hashed(): Generator<Buffer> {
+    for (const chunk of content instanceof Spool ? content.chunks() : [content]) {
+      hash.update(chunk);
+      yield chunk;
+    }
+  }
+  if (size > CHUNK_BYTES) {
+    await pipeline(hashed(), pack.entry(header) as unknown as NodeJS.WritableStream);
+  } else {
+    await new Promise<void>((resolve, reject) => {
+      const [bytes = Buffer.alloc(0)] = [...hashed()];
+      pack.entry(header, bytes, (error) => (error ? reject(error) : resolve())).on('error', reject);
+    });
+  }
+  return hash.digest('hex');
+}

@@ -1,0 +1,61 @@
+import type { HostCore } from '../../host/core.js';
+import { guarded } from '../../journal/faults.js';
+import type { Message } from '../../model/messages.js';
+import { readMeta } from '../../store/borrowed.js';
+import type { SessionMeta } from '../../store/session-store.js';
+
+/** A session that is smaller is read with one call. */
+const WHOLE_BYTES = 16 * 1024 * 1024;
+const PAGE_BYTES = 16 * 1024 * 1024;
+/** Small enough for a run of large messages to follow small ones. */
+const MOST_PAGE_MESSAGES = 256;
+
+/** A session's live history, as the borrowed store has it. */
+export interface StoredHistory {
+  readonly meta: SessionMeta;
+  /** Read it once. It ends with `'rewritten'` if the history was replaced between two pages. */
+  readonly pages: Iterable<readonly Message[]> | AsyncIterable<readonly Message[] | 'rewritten'>;
+}
+
+/** In flat memory where the store can page. `expectedBytes` is about how large the session is. */
+export async function openHistory(
+  core: HostCore,
+  sessionId: string,
+  expectedBytes: number,
+): Promise<StoredHistory | undefined> {
+  const { store } = core;
+  if (expectedBytes > WHOLE_BYTES && store.getHistoryPage) {
+    const meta = await core.untilDisposed(readMeta(store, sessionId));
+    return meta && { meta, pages: pagesOf(core, sessionId, expectedBytes) };
+  }
+  const record = await core.untilDisposed(guarded('store', async () => store.get(sessionId)));
+  return record ? { meta: record.meta, pages: [record.messages] } : undefined;
+}
+
+/** Each page starts with the last message of the one before, which shows that it is still the same history. */
+async function* pagesOf(
+  core: HostCore,
+  sessionId: string,
+  expectedBytes: number,
+): AsyncGenerator<readonly Message[] | 'rewritten'> {
+  const read = (offset: number, limit: number): ReturnType<NonNullable<typeof core.store.getHistoryPage>> =>
+    core.untilDisposed(
+      guarded('store', async () => (await core.store.getHistoryPage?.(sessionId, { offset, limit })) ?? null),
+    );
+
+  const first = await read(0, 1);
+  if (!first) return yield 'rewritten';
+  yield first.messages;
+  const { total } = first;
+  const limit = Math.min(Math.ceil((PAGE_BYTES * total) / expectedBytes), Math.max(MOST_PAGE_MESSAGES, total / 256));
+  let last = JSON.stringify(first.messages[0]);
+  for (let offset = 1; offset < total;) {
+    const page = await read(offset - 1, Math.floor(Math.min(limit, total - offset)) + 1);
+    if (!page || page.total < total || page.messages.length < 2 || JSON.stringify(page.messages[0]) !== last) {
+      return yield 'rewritten';
+    }
+    last = JSON.stringify(page.messages.at(-1));
+    offset += page.messages.length - 1;
+    yield page.messages.slice(1);
+  }
+}

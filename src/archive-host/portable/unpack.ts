@@ -1,0 +1,150 @@
+import { createHash } from 'node:crypto';
+import { pipeline as connect } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { setImmediate } from 'node:timers/promises';
+import { createGunzip } from 'node:zlib';
+import type { Header } from 'tar-stream';
+import { systemCodeOf, TansrSdkError } from '../../errors.js';
+import { invalidOption } from '../../input/options.js';
+import { invalidArchive, invalidEntry, quoted } from './format.js';
+import type { Progress } from './progress.js';
+import type { Span, Spool } from './spool.js';
+
+export interface ImportLimits {
+  /** The most that the tar may hold, unpacked. Default 16 GiB. */
+  readonly maxBytes?: number;
+  /** The most entries, directories included. Default 250,000. */
+  readonly maxEntries?: number;
+}
+
+/** Where a file of the tar lies in the spool. */
+export interface StagedFile extends Span {
+  readonly sha256: string;
+}
+
+export interface Unpacking {
+  readonly spool: Spool;
+  readonly limits: ImportLimits;
+  readonly progress: Progress;
+  readonly signal: AbortSignal;
+}
+
+const BLOCK_BYTES = 512;
+const LONGEST_NAME = 512;
+/** How much is handled between two turns of the event loop, however large the source's chunks are. */
+const SLICE_BYTES = 1024 * 1024;
+/** What a desktop adds to a directory that it has shown or packed. */
+const DESKTOP_LITTER = /(?:^|\/)(?:\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)$/;
+
+/** Reads a whole tar or tar.gz into the spool, and gives its files by their paths. No path reaches the file system. */
+export async function unpack(source: AsyncIterable<unknown>, unpacking: Unpacking): Promise<Map<string, StagedFile>> {
+  const { spool, limits, progress, signal } = unpacking;
+  const { maxBytes = 16 * 2 ** 30, maxEntries = 250_000 } = limits;
+  const extract = (await import('tar-stream')).extract();
+  signal.throwIfAborted();
+  const files = new Map<string, StagedFile>();
+  let sizeBytes = 0;
+  let entries = 0;
+  let last: { name: string; end: number } | undefined;
+  const place = (): string => (last ? `in or after ${quoted(last.name)}` : 'at its start');
+
+  async function* counted(): AsyncGenerator<Buffer> {
+    for await (const chunk of decompressed(slicesOf(source))) {
+      sizeBytes += chunk.length;
+      if (sizeBytes > maxBytes) throw overLimit(`${maxBytes} bytes`, 'maxBytes');
+      await progress.addBytes(chunk.length);
+      yield chunk;
+    }
+  }
+
+  const abort = (): void => extract.destroy(signal.reason as Error);
+  signal.addEventListener('abort', abort);
+  const entriesOfTar = extract[Symbol.asyncIterator]();
+  // Not awaited, since the source may hang. Its failure destroys `extract`, and so ends the loop below.
+  pipeline(counted(), extract as unknown as NodeJS.WritableStream).catch(() => {});
+  try {
+    for await (const entry of { [Symbol.asyncIterator]: () => entriesOfTar }) {
+      const { header } = entry;
+      const size = header.type === 'directory' ? 0 : header.size;
+      last = { name: header.name, end: entry.offset + BLOCK_BYTES + Math.ceil(size / BLOCK_BYTES) * BLOCK_BYTES };
+      if ((entries += 1) > maxEntries) throw overLimit(`${maxEntries} entries`, 'maxEntries');
+      if (last.end > maxBytes) throw overLimit(`${maxBytes} bytes`, 'maxBytes');
+      const path = pathOf(header);
+      if (header.type === 'directory') continue;
+      if (files.has(path)) throw invalidEntry(header.name, 'is there twice');
+      const file = await stage(entry as AsyncIterable<Buffer>, spool);
+      if (!DESKTOP_LITTER.test(path)) files.set(path, file);
+    }
+  } catch (error) {
+    if (error instanceof TansrSdkError) throw error;
+    const code = systemCodeOf(error);
+    throw invalidArchive(`it is cut, unreadable or not a tar, ${place()}${code ? ` (${code})` : ''}`, error);
+  } finally {
+    signal.removeEventListener('abort', abort);
+    extract.destroy();
+  }
+  // tar-stream does not miss the two empty blocks that end a tar.
+  if (sizeBytes < (last?.end ?? 0) + 2 * BLOCK_BYTES) throw invalidArchive(`it is cut ${place()}`);
+  return files;
+}
+
+/** The path within the tree, without `.` steps. */
+function pathOf({ name, type }: Header): string {
+  if (name.length > LONGEST_NAME) throw invalidEntry(name, 'has too long a name');
+  const steps = name.split('/').filter((step) => step !== '' && step !== '.');
+  if (/^\/|^[a-z]:|\\/i.test(name) || steps.includes('..')) throw invalidEntry(name, 'leaves the tree');
+  if (type !== 'file' && type !== 'directory') throw invalidEntry(name, 'is a link or a special file');
+  return steps.join('/');
+}
+
+async function stage(content: AsyncIterable<Buffer>, spool: Spool): Promise<StagedFile> {
+  const hash = createHash('sha256');
+  const start = spool.sizeBytes;
+  for await (const chunk of content) {
+    hash.update(chunk);
+    spool.write(chunk);
+  }
+  return { start, end: spool.sizeBytes, sha256: hash.digest('hex') };
+}
+
+/** Copies, since a source may fill the same buffer again. */
+async function* slicesOf(source: AsyncIterable<unknown>): AsyncGenerator<Buffer> {
+  let sinceTurn = 0;
+  for await (const chunk of source) {
+    if (!ArrayBuffer.isView(chunk))
+      throw invalidOption('importArchive.source', 'must give bytes. Set no encoding on it');
+    const bytes = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.byteLength);
+    for (let start = 0; start < bytes.length; start += SLICE_BYTES) {
+      const slice = Buffer.from(bytes.subarray(start, start + SLICE_BYTES));
+      yield slice;
+      if ((sinceTurn += slice.length) < SLICE_BYTES) continue;
+      sinceTurn = 0;
+      await setImmediate();
+    }
+  }
+}
+
+async function* decompressed(chunks: AsyncGenerator<Buffer>): AsyncGenerator<Buffer> {
+  let head = Buffer.alloc(0);
+  while (head.length < 2) {
+    const next = await chunks.next();
+    if (next.done) break;
+    head = Buffer.concat([head, next.value]);
+  }
+  async function* whole(): AsyncGenerator<Buffer> {
+    yield head;
+    yield* chunks;
+  }
+  try {
+    const isGzip = head[0] === 0x1f && head[1] === 0x8b;
+    // A failure destroys the last stream, whose reader hears of it.
+    yield* isGzip ? connect(whole(), createGunzip({ chunkSize: 256 * 1024 }), () => {}) : whole();
+  } finally {
+    chunks.return(undefined).catch(() => {});
+  }
+}
+
+function overLimit(limit: string, option: keyof ImportLimits): TansrSdkError {
+  const message = `The export holds more than ${limit}. Nothing was imported. Export it in parts, or raise ${option}.`;
+  return new TansrSdkError('limit_exceeded', message);
+}
