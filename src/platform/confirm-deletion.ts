@@ -2,6 +2,7 @@ import { TansrSdkError } from '../errors.js';
 import { boolean, identifier, isRecord, oneOf, required, type Rule, type Rules } from '../input/options.js';
 import type { Budget } from '../lifecycle/budget.js';
 import { endpointUrl } from '../model/base-url.js';
+import { retryAfterMs } from '../model/retry-after.js';
 import { describeSilence, exchange, type Answer, type Backend, type NoAnswer, type Outgoing } from './exchange.js';
 
 /** What a host asks the app's backend to confirm. */
@@ -68,11 +69,6 @@ export function deletionsUrl(baseUrl: string): string {
 function confirms({ status, body }: Answer, sessionId: string): boolean {
   const reply = typeof body === 'object' ? body.value : undefined;
   return status === 200 && isRecord(reply) && reply.deleted === true && reply.sessionId === sessionId;
-}
-
-function retryAfterMs(header: string | null): number | undefined {
-  const delayMs = /^\d+(\.\d+)?$/.test(header ?? '') ? Number(header) * 1000 : Date.parse(header ?? '') - Date.now();
-  return Number.isNaN(delayMs) ? undefined : Math.max(0, delayMs);
 }
 
 function answerError(status: number): TansrSdkError {
