@@ -1,0 +1,117 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from '@jest/globals';
+import { Keyv } from 'keyv';
+import { filesBelow } from '../support/basics.js';
+import { entriesSuite } from '../support/entries-suite.js';
+import { outcomeOf, world } from '../support/world.js';
+
+describe('on the default medium', () => {
+  entriesSuite(
+    () => ({}),
+    (app) => Array.from(filesBelow(join(app.root, 'cache')), ([path, bytes]) => `${path} ${bytes.toString('latin1')}`),
+  );
+
+  test('a torn entry is a miss', async () => {
+    const app = world();
+    const first = await app.open('s');
+    await app.cache.entries({ sessionId: 's' }).set('k', 'value');
+    await first.closeAsync();
+    const [path] = [...filesBelow(app.root).keys()].filter((file) => file.includes('blobs'));
+    writeFileSync(path, readFileSync(path).subarray(0, -1));
+    const second = await app.open('s');
+    expect(await app.cache.entries({ sessionId: 's' }).getOrCompute('k', () => 'again')).toBe('again');
+    await second.closeAsync();
+  });
+
+  test('entries are for the owner of a session that is open', async () => {
+    const app = world();
+    const session = await app.open('s', {}, { endUserId: 'ann' });
+    expect(() => app.cache.entries({ sessionId: 's' })).toThrow(expect.objectContaining({ code: 'forbidden' }));
+    await session.closeAsync();
+    expect(() => app.cache.entries({ sessionId: 's', endUserId: 'ann' })).toThrow(
+      expect.objectContaining({ code: 'session_closed' }),
+    );
+  });
+});
+
+describe("on the app's Keyv", () => {
+  const map = new Map();
+  const keyv = new Keyv({ store: map });
+  entriesSuite(
+    () => ({ keyv }),
+    () => Array.from(map, (entry) => entry.join(' ')),
+  );
+
+  /** A Keyv as it comes, over a store whose calls can be broken. */
+  async function openBreakable(cache = {}) {
+    const data = new Map();
+    const broken = {};
+    const calls = [];
+    const via = (name) => async (key, value) =>
+      calls.push(name) && (broken[name] ? broken[name]() : data[name](key, value));
+    const store = { get: via('get'), set: via('set'), delete: via('delete'), clear: via('clear') };
+    const app = world({ cache: { keyv: new Keyv({ store }), keyvTimeoutMs: 50, ...cache } });
+    const session = await app.open('s');
+    return { app, session, entries: app.cache.entries({ sessionId: 's' }), data, broken, calls };
+  }
+
+  const FAULTS = [
+    ['answers false', () => false],
+    ['answers true and does nothing', () => true],
+    ['throws', () => Promise.reject(new Error('down'))],
+    ['hangs', () => new Promise(() => {})],
+  ];
+
+  test.each(FAULTS)('a set that %s is an error, and memory does not hide it', async (_, fault) => {
+    const { entries, broken, session } = await openBreakable();
+    await entries.set('k', 'old');
+    broken.set = fault;
+    expect(await outcomeOf(entries.set('k', 'new'))).toBe('cache_unavailable');
+    expect(await entries.get('k')).toBeUndefined();
+    void entries.set('k', 'unheard');
+    expect(await session.closeAsync()).toMatchObject({ status: 'failed', failures: [{ code: 'cache_unavailable' }] });
+  });
+
+  test.each(FAULTS.slice(2))('a get that %s is an error, not a miss', async (_, fault) => {
+    const { entries, broken } = await openBreakable({ maxMemoryBytes: 1 });
+    await entries.set('k', 'value');
+    broken.get = fault;
+    expect(await outcomeOf(entries.get('k'))).toBe('cache_unavailable');
+    expect(await outcomeOf(entries.get('never set'))).toBe('cache_unavailable');
+  });
+
+  test.each(FAULTS)('a delete that %s is never a success, and can be finished later', async (_, fault) => {
+    const { app, entries, broken, session, data, calls } = await openBreakable();
+    await entries.set('k', 'value');
+    broken.delete = fault;
+    expect(await outcomeOf(entries.delete('k'))).toBe('cache_unavailable');
+    await session.closeAsync();
+    expect(await outcomeOf(app.cache.delete({ sessionId: 's' }))).toBe('cache_unavailable');
+    expect((await app.cache.readCacheContinuity({ sessionId: 's' })).state).toBe('deleting');
+    broken.delete = undefined;
+    expect((await app.cache.delete({ sessionId: 's' })).status).toBe('deleted');
+    expect(data.size).toBe(0);
+    expect(calls).not.toContain('clear');
+  });
+
+  test('an entry that the Keyv has evicted is a miss', async () => {
+    const { entries, data } = await openBreakable({ maxMemoryBytes: 1 });
+    await entries.set('k', 'value');
+    data.clear();
+    expect(await entries.get('k')).toBeUndefined();
+  });
+
+  test('the memory tier is bounded for the whole host', async () => {
+    const { app, entries, calls } = await openBreakable({ maxMemoryBytes: 15_000 });
+    await app.open('other');
+    await entries.set('k', 'x'.repeat(10_000));
+    calls.length = 0;
+    await entries.get('k');
+    expect(calls).toEqual([]);
+    await app.cache.entries({ sessionId: 'other' }).set('k', 'y'.repeat(10_000));
+    calls.length = 0;
+    await entries.get('k');
+    expect(calls).toEqual(['get']);
+  });
+});

@@ -1,0 +1,142 @@
+import { expect, test } from '@jest/globals';
+import { gate } from './basics.js';
+import { outcomeOf, world } from './world.js';
+
+/** What entries promise on every medium. `medium()` gives the cache options; `dump(app)` all that the medium holds. */
+export function entriesSuite(medium, dump) {
+  async function open(cache = {}, root = undefined) {
+    const app = world({ root, cache: { ...medium(), ...cache } });
+    const session = await app.open('s');
+    const restart = async () => {
+      expect((await session.closeAsync()).status).toBe('completed');
+      return open(cache, app.root);
+    };
+    return { app, session, entries: app.cache.entries({ sessionId: 's' }), restart };
+  }
+
+  test('a memory hit and a cold read give equal values, which no caller can change', async () => {
+    const values = {
+      text: 'naïve \ud83d',
+      'keyv:text': ':base64:AAAA',
+      ['k'.repeat(1000)]: { list: [1, null, { deep: true }], value: 'v', expires: 1 },
+      null: null,
+      zero: 0,
+      buffer: Buffer.from([0, 255]),
+      bytes: Uint8Array.of(1, 2),
+      empty: new Uint8Array(),
+    };
+    const first = await open();
+    for (const [key, value] of Object.entries(values)) await first.entries.set(key, value);
+    const check = async ({ entries }) => {
+      (await entries.get('bytes')).fill(9);
+      for (const [key, value] of Object.entries(values)) expect(await entries.get(key)).toEqual(value);
+      expect(Object.isFrozen((await entries.get('k'.repeat(1000))).list[2])).toBe(true);
+      expect(await entries.get('never set')).toBeUndefined();
+    };
+    await check(first);
+    const second = await first.restart();
+    await check(second);
+    await second.session.closeAsync();
+  });
+
+  test('calls on one key take effect in order, and the receipt waits for them', async () => {
+    const first = await open();
+    void first.entries.set('k', 1);
+    void first.entries.set('k', 2);
+    expect(await first.entries.get('k')).toBe(2);
+    void first.entries.set('k', 3);
+    void first.entries.set('gone', 1);
+    void first.entries.delete('gone');
+    expect((await first.session.drain({ timeoutMs: 0 })).pendingWork[0].name).toBe('cache set');
+    const { entries, session } = await first.restart();
+    expect([await entries.get('k'), await entries.get('gone')]).toEqual([3, undefined]);
+    await session.closeAsync();
+    expect(await outcomeOf(entries.get('k'))).toBe('session_closed');
+    expect(await outcomeOf(first.entries.set('k', 4))).toBe('session_closed');
+  });
+
+  test('an entry expires in both tiers', async () => {
+    const first = await open();
+    await first.entries.set('short', 1, { ttlMs: 20 });
+    await first.entries.set('long', 1, { ttlMs: 600_000 });
+    await new Promise((resolve) => setTimeout(resolve, 30));
+    expect(await first.entries.get('short')).toBeUndefined();
+    const { entries, session } = await first.restart();
+    expect([await entries.get('short'), await entries.get('long')]).toEqual([undefined, 1]);
+    await session.closeAsync();
+  });
+
+  test('overlapping getOrCompute calls compute once, and a failure is not remembered', async () => {
+    const { entries, session } = await open();
+    await expect(entries.getOrCompute('k', () => Promise.reject(new Error('no')))).rejects.toThrow('no');
+    const held = gate();
+    let computed = 0;
+    const results = Array.from({ length: 20 }, () =>
+      entries.getOrCompute('k', () => held.pass().then(() => (computed += 1))),
+    );
+    held.open();
+    expect(await Promise.all(results)).toEqual(Array(20).fill(1));
+    expect((await session.closeAsync()).status).toBe('completed');
+  });
+
+  test('beyond maxBytes the least recently used goes, also with a memory tier too small to help', async () => {
+    for (const maxMemoryBytes of [2 ** 20, 1]) {
+      const first = await open({ maxBytes: 3500, maxMemoryBytes });
+      for (const key of ['a', 'b', 'c']) await first.entries.set(key, key.repeat(1000));
+      await first.entries.get('a');
+      await first.entries.set('d', 'd'.repeat(1000));
+      expect(await first.entries.get('b')).toBeUndefined();
+      expect(await outcomeOf(first.entries.set('e', 'e'.repeat(4000)))).toBe('limit_exceeded');
+      const { entries, session } = await first.restart();
+      const found = await Promise.all(['a', 'b', 'c', 'd'].map(async (key) => (await entries.get(key))?.[0]));
+      expect(found).toEqual(['a', undefined, 'c', 'd']);
+      await session.closeAsync();
+    }
+  });
+
+  test('a value that is neither JSON nor bytes, or too large, is refused by name', async () => {
+    const { entries, session } = await open();
+    await entries.set('k', 'kept');
+    for (const [value, name] of [
+      [new Map(), 'Map'],
+      [{ at: new Date() }, 'Date'],
+      [undefined, 'undefined'],
+      [NaN, 'NaN'],
+      [1n, 'bigint'],
+    ]) {
+      await expect(entries.set('k', value)).rejects.toMatchObject({
+        code: 'invalid_options',
+        message: expect.stringContaining(name),
+      });
+    }
+    expect(await outcomeOf(entries.set('k', Buffer.alloc(32 * 2 ** 20 + 1)))).toBe('limit_exceeded');
+    expect(await entries.get('k')).toBe('kept');
+    expect((await session.closeAsync()).status).toBe('completed');
+  });
+
+  test("the medium shows no name, value or conversation, and a delete takes one session's entries alone", async () => {
+    const { app, entries, session } = await open();
+    const neighbour = await app.open('neighbour');
+    await app.cache.entries({ sessionId: 'neighbour' }).set('secret-name', 'theirs');
+    await neighbour.closeAsync();
+    const before = await dump(app);
+
+    await session.run('secret-prompt');
+    await entries.get('a miss');
+    await entries.set('secret-name', 'secret-value');
+    await session.closeAsync();
+    const held = await dump(app);
+    expect(held.length).toBeGreaterThan(before.length);
+    const decoded = held
+      .flatMap((text) => text.match(/[\w+/]{16,}/g) ?? [])
+      .map((run) => Buffer.from(run, 'base64').toString());
+    expect([...held, ...decoded].join()).not.toContain('secret');
+
+    await world({ root: app.root, cache: medium() }).cache.delete({ sessionId: 's' });
+    expect(new Set(await dump(app))).toEqual(new Set(before));
+    const reopened = [await app.open('s'), await app.open('neighbour')];
+    const values = reopened.map(({ sessionId }) => app.cache.entries({ sessionId }).get('secret-name'));
+    expect(await Promise.all(values)).toEqual([undefined, 'theirs']);
+    for (const one of reopened) await one.closeAsync();
+  });
+}
