@@ -97,6 +97,20 @@ test('the sessions of a killed and of a frozen replica are taken over, and the t
   expect(await survivor.exited).toEqual([0, null]);
 });
 
+test('a thawed replica cannot overwrite an entry', async () => {
+  const [frozen, survivor] = startReplicas(2);
+  await frozen.call('open', 's');
+  await frozen.call('set', 's', 'note', 'first');
+  frozen.child.kill('SIGSTOP');
+  await survivor.call('open', 's', WAIT_MS);
+  await survivor.call('set', 's', 'note', 'newer');
+  await survivor.call('close', 's');
+  frozen.child.kill('SIGCONT');
+  await expect(frozen.call('set', 's', 'note', 'stale')).rejects.toMatchObject({ code: 'lease_lost' });
+  await survivor.call('open', 's');
+  expect(await survivor.call('get', 's', 'note')).toBe('newer');
+});
+
 test('PostgreSQL crashing under load gives failed receipts that retryPersistence mends', async () => {
   const sessions = startReplicas(3).flatMap((replica, index) =>
     ['a', 'b'].map((name) => ({ replica, id: name + index })),

@@ -115,12 +115,14 @@ export function entriesSuite(medium, dump) {
   });
 
   test("the medium shows no name, value or conversation, and a delete takes one session's entries alone", async () => {
-    const { app, entries, session } = await open();
+    const app = world({ cache: medium() });
     const neighbour = await app.open('neighbour');
     await app.cache.entries({ sessionId: 'neighbour' }).set('secret-name', 'theirs');
     await neighbour.closeAsync();
     const before = await dump(app);
 
+    const session = await app.open('s');
+    const entries = app.cache.entries({ sessionId: 's' });
     await session.run('secret-prompt');
     await entries.get('a miss');
     await entries.set('secret-name', 'secret-value');

@@ -35,7 +35,8 @@ export class BorrowedKeyv {
     this.#prefix = `tansr:${relationshipIdOf(dataKey)}:`;
   }
 
-  asShelf(relationship: Relationship): Shelf {
+  /** The Keyv knows nothing of leases, so `requireLease` comes before each change to it. */
+  asShelf(relationship: Relationship, requireLease: () => Promise<void>): Shelf {
     return {
       found: relationship.entrySizes,
       get: async (name) => {
@@ -45,12 +46,13 @@ export class BorrowedKeyv {
         return undefined;
       },
       set: async (name, bytes, expiresAt) => {
-        await relationship.entryComing(name, bytes.length + SEAL_BYTES);
+        await Promise.all([requireLease(), relationship.entryComing(name, bytes.length + SEAL_BYTES)]);
         const ttlMs =
           expiresAt === Infinity ? undefined : Math.ceil(Math.max(0, expiresAt - Date.now())) + TTL_SLACK_MS;
         await this.#set(name, this.#dataKey.seal(`entry ${name}`, bytes).toString('base64'), ttlMs);
       },
       delete: async (name) => {
+        await requireLease();
         if (!(await this.#delete(name))) await this.#requireAnswers();
         relationship.entryGone(name);
       },

@@ -98,7 +98,7 @@ export class Cache {
   async #openTiers(log: LogWriter, relationship: Relationship): Promise<Tiers> {
     const { maxMemoryBytes = 64 * 2 ** 20, maxBytes = 256 * 2 ** 20 } = this.#medium;
     const memory = await (this.#memory ??= createMemoryTier(maxMemoryBytes));
-    const shelf = this.#borrowedKeyv(log)?.asShelf(relationship) ?? (await shelfInJournal(log));
+    const shelf = this.#borrowedKeyv(log)?.asShelf(relationship, () => log.touch()) ?? (await shelfInJournal(log));
     return Tiers.open({ memory, shelf, dataKey: log.dataKey as SealingKey, maxBytes });
   }
 
