@@ -51,3 +51,7 @@ export { fromOpenAiMessages, toOpenAiMessages, type OpenAiMessage } from './mode
 export { toModelMessages, type AiSdkMessage } from './model/transcripts/to-model-messages.js';
 export type { Transcript } from './model/transcripts/transcript.js';
 export type { AiSdkModel, ModelOptions } from './model/source.js';
+export { defineTool, type ToolDefinition } from './tools/define-tool.js';
+export { defineSkill, type Skill, type SkillsOptions } from './tools/skills.js';
+export { createMcpHost, type McpHost, type McpOptions } from './mcp/index.js';
+export type { McpHostOptions, McpServer } from './mcp/options.js';
