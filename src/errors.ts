@@ -5,6 +5,7 @@ export type ErrorCode =
   | 'limit_exceeded'
   | 'capability_disabled'
   | 'skill_invalid'
+  | 'transcript_invalid'
   // Sessions
   | 'session_closed'
   | 'session_busy'

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { reportFailure, watchOutput } from './exit.js';
+import { addOperatorCommands } from './operator-commands.js';
 import { safeText } from './terminal.js';
 
 // Whatever is imported from here is paid for by `--help`, so each command imports its own code when it runs.
@@ -20,6 +21,8 @@ Examples:
 
 Exit status: 0 done, 1 failed or partly done, 2 wrong usage.`,
   );
+
+addOperatorCommands(program);
 
 watchOutput();
 await program.parseAsync().catch(reportFailure);

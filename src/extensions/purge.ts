@@ -28,12 +28,14 @@ import { ownerAcross } from '../session/plan.js';
 import { ownerOf } from '../store/ownership.js';
 import type { SessionMeta, SessionStore } from '../store/session-store.js';
 
-/** `sessionIds`, `endUserId` and `idleSince` select, and narrow each other. `timeoutMs` is for each session. */
+/** `sessionIds`, `endUserId`, `idleSince` and `pending` select, and narrow each other. `timeoutMs` is for each session. */
 export interface PurgeOptions extends DeleteSettings, Everyone {
   readonly hosts: readonly SessionHost[];
   readonly sessionIds?: readonly string[];
   readonly endUserId?: string;
   readonly idleSince?: Moment;
+  /** Only finish the deletes that have begun, each on the host where it did. */
+  readonly pending?: boolean;
   /** Erase nothing and ask no backend; `deleted` lists what would go. */
   readonly dryRun?: boolean;
   readonly onProgress?: (progress: { readonly done: number; readonly total: number }) => void;
@@ -53,6 +55,7 @@ const purgeRules: Rules<PurgeOptions> = {
   sessionIds: listOf(identifier),
   endUserId: identifier,
   idleSince: moment,
+  pending: boolean,
   dryRun: boolean,
   onProgress: callback,
   ...everyoneRules,
@@ -68,8 +71,11 @@ export async function purge(options: PurgeOptions): Promise<PurgeResult> {
   checkOptions('purge', options, purgeRules);
   const { hosts, sessionIds, endUserId, idleSince, authorization } = options;
   if (hosts.length === 0) throw invalidOption('purge.hosts', 'must list at least one host');
-  if (!sessionIds && endUserId === undefined && idleSince === undefined) {
-    throw invalidOption('purge', 'needs sessionIds, endUserId or idleSince');
+  if (!sessionIds && endUserId === undefined && idleSince === undefined && !options.pending) {
+    throw invalidOption('purge', 'needs sessionIds, endUserId, idleSince or pending');
+  }
+  if (options.pending && options.history) {
+    throw invalidOption('purge.history', 'cannot go with pending: each pending delete has recorded its own');
   }
   const cores = [...new Set(hosts)].map(coreOf);
   if (new Set(cores.map((core) => core.store)).size > 1)
@@ -122,7 +128,7 @@ async function purgeOne(
     await deletion.lease(entries ? cores.filter((_, index) => entries[index]) : cores);
     if (!idleTest(options.idleSince)(deletion.lastUsedAtMs)) return 'in_use';
 
-    const targets = cores.filter((core) => deletion.isIn(core));
+    const targets = cores.filter((core) => (options.pending ? deletion.isPendingIn(core) : deletion.isIn(core)));
     // A history alone is confirmed through a host that has a backend, if any has.
     if (targets.length === 0 && options.history && deletion.hasHistory) {
       targets.push(cores.find((core) => core.baseUrl !== undefined) ?? (cores[0] as HostCore));
@@ -140,7 +146,9 @@ async function select(cores: readonly HostCore[], options: PurgeOptions): Promis
   const selected: string[] = [];
   for (const core of cores) {
     await new Budget(options).race('Authorization', core.access.authorize('list', options));
-    for (const entry of await entriesFor(core, options)) selected.push(entry.sessionId);
+    for (const entry of await entriesFor(core, options)) {
+      if (!options.pending || entry.intent || entry.intentDamaged) selected.push(entry.sessionId);
+    }
   }
   if (!options.history) return selected;
   // The store may have histories of which no host has anything.
@@ -154,7 +162,7 @@ async function select(cores: readonly HostCore[], options: PurgeOptions): Promis
 }
 
 /** An app's store may cap a page, or ignore paging, so this reads until a page brings nothing new. */
-async function listWholeStore(store: SessionStore): Promise<Iterable<SessionMeta>> {
+export async function listWholeStore(store: SessionStore): Promise<Iterable<SessionMeta>> {
   const found = new Map<string, SessionMeta>();
   for (let offset = 0, known = -1; found.size > known;) {
     known = found.size;

@@ -48,6 +48,12 @@ export class Deletion {
     return this.#logs.get(core)?.found !== undefined;
   }
 
+  /** After `lease`: whether that host has an unfinished delete. */
+  isPendingIn(core: HostCore): boolean {
+    const found = this.#logs.get(core)?.found;
+    return Boolean(found?.intent || found?.intentDamaged);
+  }
+
   async authorize(): Promise<void> {
     for (const core of this.#cores) {
       requireAuthority(core);

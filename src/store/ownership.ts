@@ -16,7 +16,7 @@ export function stamp(meta: StoredMeta | undefined, incarnation: string, owner: 
   return { ...meta, tansr: { incarnation, ...owner } };
 }
 
-export function ownerOf({ meta }: SessionMeta): Owner | undefined {
+export function ownerOf({ meta }: Pick<SessionMeta, 'meta'>): Owner | undefined {
   const stamped = meta?.tansr;
   if (!isRecord(stamped) || !('endUserId' in stamped)) return undefined;
   const { applicationScopeId = null, endUserId = null } = stamped as Partial<Owner>;
