@@ -1,10 +1,11 @@
+import type { ArchiveProgress } from '../extensions/index.js';
 import { safeJson, safeLine } from './terminal.js';
 
 export interface OutputOptions {
   readonly json?: boolean;
 }
 
-export type OnProgress = (progress: { readonly done: number; readonly total?: number }) => void;
+export type OnProgress = (progress: { readonly done: number | string; readonly total?: number }) => void;
 
 const PROGRESS_INTERVAL_MS = 200;
 /** A longer cell pushes its own row along, and not every other. */
@@ -18,6 +19,12 @@ export function print({ json }: OutputOptions, result: unknown, lines: () => rea
 /** A remark that is no part of the result. */
 export function note(line: string): void {
   process.stderr.write(`${safeLine(line)}\n`);
+}
+
+/** For the archive host, which counts bytes until it knows how many sessions there are. */
+export function fromArchiveProgress(onProgress: OnProgress): (progress: ArchiveProgress) => void {
+  return ({ sessions, totalSessions, sizeBytes }) =>
+    onProgress({ done: totalSessions === undefined ? size(sizeBytes) : sessions, total: totalSessions });
 }
 
 export function table(rows: readonly (readonly string[])[]): string[] {

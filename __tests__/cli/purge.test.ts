@@ -1,0 +1,164 @@
+import { once } from 'node:events';
+import { cpSync } from 'node:fs';
+import { basename } from 'node:path';
+import { expect, test } from '@jest/globals';
+import { purge } from '../../src/extensions/index.js';
+import { filesBelow, temporaryDirectory, user } from '../support/basics.js';
+import { app, cli, cliJson, fixture, holdings, onTerminal, start, startBackend } from './operator.js';
+
+const EVERYWHERE = 'archive,cache,store';
+const env = { TANSR_TOKEN: 'operator-token' };
+
+test('purge erases the cache unless more is asked for, and only what is selected', async () => {
+  const { dir, add } = app();
+  for (const id of ['a', 'b', 'kept']) await add(id);
+  await add('old', { idleDays: 40, endUserId: 'ada' });
+  await add('new', { endUserId: 'ada' });
+  const run = (...args) => cliJson(['purge', '--dir', dir, '--yes', ...args]);
+
+  expect(await run('a', 'nobody')).toMatchObject({ complete: true, deleted: ['a'], absent: ['nobody'] });
+  await run('b', '--archive');
+  await run('--end-user', 'ada', '--idle', '30d');
+  expect(await holdings(dir)).toEqual({
+    a: 'archive,store',
+    b: 'store',
+    old: 'archive,store',
+    new: EVERYWHERE,
+    kept: EVERYWHERE,
+  });
+  await run('--end-user', 'ada', '--archive', '--history');
+  expect(Object.keys(await holdings(dir)).sort()).toEqual(['a', 'b', 'kept']);
+});
+
+test('without a terminal, --yes or a selection nothing is erased, and a dry run changes no file', async () => {
+  const { dir, add } = app();
+  await add('a');
+  const before = filesBelow(dir);
+  expect(await cli(['purge', 'a', '--dir', dir], { input: 'y\n' })).toMatchObject({ status: 2 });
+  expect(await cli(['purge', '--yes', '--archive', '--dir', dir])).toMatchObject({ status: 2 });
+  const { status, stdout } = await cli(['purge', 'a', '--archive', '--history', '--dry-run', '--yes', '--dir', dir]);
+  expect([status, stdout]).toEqual([0, expect.stringContaining('a  would erase  cache, archive and history')]);
+  expect(filesBelow(dir)).toEqual(before);
+});
+
+test('on a terminal it asks first, and erases only what it asked about', async () => {
+  const { dir, add } = app();
+  await add('a', { endUserId: 'ada' });
+  const args = ['purge', '--end-user', 'ada', '--dir', dir];
+  for (const answer of ['n\n', '\n', '\x04']) {
+    const { status, stdout } = await onTerminal(args, answer);
+    expect([status, stdout]).toEqual([1, expect.stringContaining('erase the cache of 1 session')]);
+  }
+  expect(await holdings(dir)).toEqual({ a: EVERYWHERE });
+  expect((await onTerminal(args, 'y\n', () => add('later', { endUserId: 'ada' }))).status).toBe(0);
+  expect(await holdings(dir)).toEqual({ a: 'archive,store', later: EVERYWHERE });
+});
+
+test('with an app running in another process, idle sessions go and its open one is busy', async () => {
+  const { dir, add, store } = app();
+  await add('idle-1');
+  await add('idle-2', { endUserId: 'ada' });
+  const running = start(process.execPath, [fixture('cli-running-app.mjs'), dir]);
+  try {
+    await once(running.child.stdout, 'data');
+    const args = ['purge', '--idle', '0s', '--archive', '--history', '--yes', '--dir', dir];
+    const result = await cliJson(args, { status: 1 });
+    expect(result).toMatchObject({ complete: false, busy: ['open'], failed: [] });
+    expect(result.deleted.sort()).toEqual(['idle-1', 'idle-2']);
+    const storeOnly = ['purge', 'open', '--history', '--yes', '--store-dir', `${dir}/store`];
+    expect(await cliJson(storeOnly, { status: 1 })).toMatchObject({ busy: ['open'] });
+    expect(await cliJson(['verify', '--dir', dir])).toMatchObject({ ok: true, sessions: 1 });
+  } finally {
+    running.child.stdin.end();
+  }
+  expect((await running.ended).status).toBe(0);
+  expect((await store.get('open')).messages).toEqual([user('before'), user('after')]);
+});
+
+test("a medium's backend cannot be skipped, and its refusal erases nothing", async () => {
+  const backend = await startBackend();
+  const { dir, add } = app({ baseUrl: backend.url });
+  await add('a', { endUserId: 'ada' });
+  const args = ['purge', 'a', '--history', '--yes', '--dir', dir];
+  expect(await cli(args, { env })).toMatchObject({ status: 1, stderr: expect.stringContaining('--base-url') });
+  args.push('--base-url', backend.url);
+  expect(await cli(args)).toMatchObject({ status: 1, stderr: expect.stringContaining('TANSR_TOKEN') });
+  backend.status = 403;
+  expect(await cliJson(args, { env, status: 1 })).toMatchObject({ failed: [{ code: 'forbidden' }] });
+  expect(await holdings(dir)).toEqual({ a: EVERYWHERE });
+
+  backend.status = 200;
+  await cliJson(args, { env });
+  const asked = { kind: 'cache', endUserId: 'ada', history: true, authorization: 'Bearer operator-token' };
+  expect(backend.requests).toMatchObject([asked, asked]);
+  expect(await holdings(dir)).toEqual({ a: 'archive' });
+  backend.close();
+});
+
+test('--base-url is asked, but does not bind an app that has no backend to it', async () => {
+  const backend = await startBackend();
+  const { dir, add, cacheHost } = app();
+  await add('a');
+  await add('b');
+  await cliJson(['purge', 'a', '--yes', '--dir', dir, '--base-url', backend.url], { env });
+  expect(backend.requests).toMatchObject([{ sessionId: 'a' }]);
+  expect(await cacheHost.delete({ sessionId: 'b' })).toMatchObject({ status: 'deleted' });
+  backend.close();
+});
+
+test('it stops when the backend is down, and finishes those deletes first when it is back', async () => {
+  const backend = await startBackend();
+  const { dir, add, hosts } = app({ baseUrl: backend.url });
+  for (let index = 0; index < 8; index += 1) await add(`s${index}`);
+  const where = ['--yes', '--dir', dir, '--base-url', backend.url];
+  const pendingIds = async () =>
+    (await cliJson(['list', '--state', 'deleting', '--dir', dir])).map((one) => one.sessionId).sort();
+  backend.status = 503;
+  expect((await cliJson(['purge', '--idle', '0s', ...where], { env, status: 1 })).failed).toHaveLength(8);
+  const pending = await pendingIds();
+  expect(pending).toHaveLength(3);
+  await cliJson(['purge', '--idle', '0s', ...where], { env, status: 1 });
+  expect(await pendingIds()).toEqual(pending);
+  expect((await purge({ hosts, pending: true, dryRun: true })).deleted.sort()).toEqual(pending);
+  await expect(purge({ hosts, pending: true, history: true })).rejects.toMatchObject({ code: 'invalid_options' });
+
+  backend.status = 200;
+  expect((await cliJson(['purge', ...where], { env })).finished.sort()).toEqual(pending);
+  expect(new Set(backend.requests.map(({ idempotencyKey }) => idempotencyKey)).size).toBe(3);
+  const held = await holdings(dir);
+  for (const id in held) expect(held[id]).toBe(pending.includes(id) ? 'archive,store' : EVERYWHERE);
+  backend.close();
+});
+
+test('a delete killed at each step is finished by the next purge', async () => {
+  const backend = await startBackend();
+  const seed = app({ baseUrl: backend.url });
+  await seed.add('doomed', { endUserId: 'ada' });
+  await seed.add('kept');
+  const dataFiles = (dir) => [...filesBelow(dir).keys()].filter((path) => !basename(path).endsWith('lock'));
+  const doomed = basename(seed.store.directoryOf('doomed'));
+
+  let killAt = 1;
+  for (; ; killAt += 1) {
+    const dir = temporaryDirectory();
+    cpSync(seed.dir, dir, { recursive: true });
+    const args = [
+      'purge',
+      '--end-user',
+      'ada',
+      '--archive',
+      '--history',
+      '--yes',
+      '--dir',
+      dir,
+      '--base-url',
+      backend.url,
+    ];
+    if ((await cli(args, { env, killAt })).signal !== 'SIGKILL') break;
+    await cliJson(args, { env });
+    expect([killAt, dataFiles(dir).filter((path) => path.includes(doomed))]).toEqual([killAt, []]);
+    expect(dataFiles(dir)).toHaveLength(dataFiles(seed.dir).filter((path) => !path.includes(doomed)).length);
+  }
+  expect(killAt).toBeGreaterThan(12);
+  backend.close();
+}, 240_000);

@@ -1,0 +1,166 @@
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import { expect, test } from '@jest/globals';
+import { scriptedModel } from '../../src/testing/index.js';
+import { assistant, filesBelow, temporaryDirectory, testKey, user } from '../support/basics.js';
+import { app, cli, cliJson, fileWith, holdings, keyText, onTerminal } from './operator.js';
+
+const chat = (words) => [
+  { role: 'system', content: 'Be brief.' },
+  { role: 'user', content: [{ type: 'text', text: words }] },
+  { role: 'assistant', content: 'Grüße' },
+];
+const line = (words) => JSON.stringify({ messages: chat(words) });
+const importText = (dir, input, ...more) => cliJson(['import', '-', '--dir', dir, ...more], { input });
+
+test('an export is private, and is resumed elsewhere under another key, by the same owner', async () => {
+  const { dir, add } = app();
+  await add('a', { endUserId: 'ada' });
+  await add('b', { endUserId: 'bob' });
+  const file = join(temporaryDirectory(), 'ada.tar');
+  expect(await cliJson(['export', '--end-user', 'ada', '-o', file, '--dir', dir])).toEqual({
+    file,
+    exported: ['a'],
+    skipped: [],
+  });
+  expect(statSync(file).mode & 0o777).toBe(0o600);
+
+  const there = app({ dir: join(temporaryDirectory(), 'new'), key: testKey(2) });
+  const args = ['import', file, '--dir', there.dir, '--key-file', fileWith(keyText(2))];
+  expect(await cliJson(args)).toEqual({ imported: ['a'], unchanged: [] });
+  expect(await cliJson(args)).toEqual({ imported: [], unchanged: ['a'] });
+  const session = await there.archiveHost.open({ mode: 'resume', sessionId: 'a', endUserId: 'ada' });
+  expect(session.messages()).toEqual([user('ask a'), assistant('answer')]);
+  await session.closeAsync();
+});
+
+test('an export goes through pipes and gzip, and --end-user gives it a new owner', async () => {
+  const { dir, add } = app();
+  await add('a', { endUserId: 'ada' });
+  await add('b');
+  const { bytes, stderr } = await cli(['export', 'a', '-o', '-', '--dir', dir]);
+  expect(stderr).toBe('');
+  const there = temporaryDirectory();
+  await importText(there, gzipSync(bytes), '--end-user', 'eve');
+  expect(await cliJson(['list', '--dir', there])).toMatchObject([{ sessionId: 'a', endUserId: 'eve' }]);
+  expect(await onTerminal(['export', '-o', '-', '--dir', dir])).toMatchObject({ status: 2 });
+});
+
+test('a cut export is refused, and nothing is stored', async () => {
+  const { dir, add } = app();
+  await add('a');
+  const { bytes } = await cli(['export', '-o', '-', '--dir', dir]);
+  const there = temporaryDirectory();
+  const { status, stderr } = await cli(['import', fileWith(bytes.subarray(0, 2048)), '--dir', there]);
+  expect([status, stderr]).toEqual([1, expect.stringContaining('[archive_invalid]')]);
+  expect(await holdings(there)).toEqual({});
+});
+
+test('a failed export leaves the earlier file, and no other', async () => {
+  const { dir, add, damage } = app();
+  await add('a');
+  await add('b');
+  damage('archive', 'a', 0);
+  const file = fileWith('earlier');
+  for (const ids of [[], ['b', 'unknown']])
+    expect((await cli(['export', ...ids, '-o', file, '--dir', dir])).status).toBe(1);
+  expect(readdirSync(dirname(file))).toEqual(['input']);
+  expect(readFileSync(file, 'utf8')).toBe('earlier');
+  expect((await cli(['export', 'b', '-o', dirname(file), '--dir', dir])).status).toBe(2);
+});
+
+test('an export says which sessions the archive lacks, and --format jsonl has them', async () => {
+  const { dir, add } = app();
+  await add('a');
+  await app({ dir, parts: [] }).add('unhosted', { title: 'Ticket', meta: { systemPrompt: 'Be brief.' } });
+  const file = join(temporaryDirectory(), 'out');
+  const result = await cliJson(['export', '-o', file, '--dir', dir], { status: 1 });
+  expect(result).toMatchObject({ exported: ['a'], skipped: [{ sessionId: 'unhosted' }] });
+
+  await cliJson(['export', 'unhosted', '--format', 'jsonl', '-o', file, '--dir', dir]);
+  const there = app();
+  const { imported } = await cliJson(['import', file, '--dir', there.dir]);
+  expect(await there.store.get(imported[0])).toMatchObject({
+    meta: { title: 'Ticket', meta: { systemPrompt: 'Be brief.' } },
+    messages: [user('ask unhosted'), assistant('answer')],
+  });
+});
+
+test('an imported transcript is sealed and archived, and resumes with its system prompt', async () => {
+  const { dir, archiveHost } = app();
+  const { imported } = await importText(dir, line('a secret'), '--end-user', 'ada');
+  for (const bytes of filesBelow(dir).values()) expect(bytes.toString()).not.toMatch(/a secret|Be brief/);
+  const address = { sessionId: imported[0], endUserId: 'ada' };
+  const { records } = await archiveHost.readArchiveRecords(address);
+  expect(records.flatMap(({ messages }) => messages)).toEqual([user('a secret'), assistant('Grüße')]);
+
+  const client = scriptedModel(['ok']);
+  const session = await archiveHost.open({ mode: 'resume', ...address, session: { client } });
+  await session.run('more');
+  expect(client.requests[0].system).toBe('Be brief.');
+  expect(await importText(dir, line('a secret'), '--end-user', 'ada')).toEqual({ imported: [], unchanged: imported });
+  await session.closeAsync();
+  expect((await importText(dir, line('a secret'), '--end-user', 'bob')).imported).toHaveLength(1);
+});
+
+test('the same conversations, however they were saved, are imported once', async () => {
+  const dir = temporaryDirectory();
+  const { imported } = await importText(dir, `${line('one')}\n${line('two')}\n${line('two')}\n`);
+  expect(new Set(imported).size).toBe(3);
+  const chats = [chat('one'), chat('two'), chat('two')];
+  const several = [
+    `\ufeff\r\n${line('one')}\r\n\r\n  \r\n${line('two')}\r\n${line('two')}`,
+    JSON.stringify(
+      chats.map((messages, id) => ({ id, messages })),
+      undefined,
+      2,
+    ),
+    JSON.stringify(chats),
+    chats.map((messages) => JSON.stringify(messages)).join('\n'),
+  ];
+  for (const form of several) expect(await importText(dir, form)).toEqual({ imported: [], unchanged: imported });
+  const single = [
+    JSON.stringify({ model: 'm', messages: chat('one') }, undefined, '\t'),
+    JSON.stringify(chat('one').with(1, { role: 'user', content: 'one' })),
+    chat('one')
+      .map((message) => JSON.stringify(message))
+      .join('\n'),
+  ];
+  for (const form of single) expect(await importText(dir, form)).toEqual({ imported: [], unchanged: [imported[0]] });
+});
+
+test.each([
+  ['Line 3 is not valid JSON', `${line('one')}\n\n${line('private').slice(0, -5)}\n`],
+  ['Line 1 is not valid JSON', `private\n${line('one')}\n`],
+  ['Line 2 must be', `${line('one')}\n{"prompt":"private"}\n`],
+  ['Line 2 is not an OpenAI transcript', `${line('one')}\n[{"role":"narrator","content":"private"}]\n`],
+  ['Line 2 is not an OpenAI transcript', '{"role":"user","content":"private"}\n{"role":"user","content":7}\n'],
+  ['Line 2 has no user or assistant message', `${line('one')}\n{"messages":[]}\n`],
+  ['Line 4 is not valid JSON', '{\n  "messages": [\n    { "role": "user"\n      "content": "private" }\n  ]\n}\n'],
+  ['Conversation 2 must be', `[${line('one')}, "private"]`],
+  ['holds no conversation', '\n'],
+  ['UTF-8', Buffer.from(`\ufeff${line('private')}`, 'utf16le')],
+])('a bad transcript is named, not quoted, and nothing is stored: %s', async (reason, input) => {
+  const dir = join(temporaryDirectory(), 'new');
+  const { status, stderr } = await cli(['import', fileWith(input), '--dir', dir]);
+  expect([status, stderr]).toEqual([1, expect.stringContaining(reason)]);
+  expect(stderr).not.toContain('private');
+  expect(existsSync(dir)).toBe(false);
+});
+
+test('a transcript import killed at each step is finished by the next', async () => {
+  const input = line('one');
+  let killAt = 1;
+  for (; ; killAt += 1) {
+    const { dir, store, archiveHost } = app();
+    if ((await cli(['import', '-', '--dir', dir], { input, killAt })).signal !== 'SIGKILL') break;
+    const { imported, unchanged } = await importText(dir, input);
+    const [sessionId] = [...imported, ...unchanged];
+    const { records } = await archiveHost.readArchiveRecords({ sessionId });
+    expect(records.flatMap(({ messages }) => messages)).toEqual([user('one'), assistant('Grüße')]);
+    expect((await store.get(sessionId)).messages).toEqual([user('one'), assistant('Grüße')]);
+    expect(await store.list()).toHaveLength(1);
+  }
+  expect(killAt).toBeGreaterThan(3);
+}, 240_000);
