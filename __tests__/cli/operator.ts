@@ -6,6 +6,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
+import { jest } from '@jest/globals';
 import { createNodeArchiveHost, createNodeCacheHost } from '../../src/extensions/index.js';
 import { createFileSessionStore, createSession } from '../../src/index.js';
 import { assistant, temporaryDirectory, testKey, user } from '../support/basics.js';
@@ -66,13 +67,16 @@ export function app({ dir = temporaryDirectory(), parts = ALL, key = testKey(1),
     hosts,
     fileOf,
     async add(sessionId, { turns = [[user(`ask ${sessionId}`), assistant('answer')]], idleDays = 0, ...more } = {}) {
-      const session = await createSession({ store, hosts, sessionId, ...more });
+      const then = new Date(Date.now() - idleDays * 86_400_000);
+      // A session is never idle for longer than it has existed.
+      const createdAt = then.toISOString();
+      const clock = jest.spyOn(Date.prototype, 'toISOString').mockReturnValue(createdAt);
+      const session = await createSession({ store, hosts, sessionId, ...more }).finally(() => clock.mockRestore());
       for (const turn of turns) {
         await session.append(turn);
         await session.drain();
       }
       await session.closeAsync();
-      const then = new Date(Date.now() - idleDays * 86_400_000);
       if (idleDays === 0) return;
       for (const part of ALL) if (existsSync(fileOf(part, sessionId))) utimesSync(fileOf(part, sessionId), then, then);
     },
@@ -111,10 +115,10 @@ export async function startBackend() {
 }
 
 /** Runs the command on a terminal that `script` makes. `beforeAnswer` runs while the question waits. */
-export async function onTerminal(args, answer = undefined, beforeAnswer = async () => {}) {
+export async function onTerminal(args, { answer = undefined, beforeAnswer = async () => {}, env = {} } = {}) {
   const line = [process.execPath, MAIN, ...args].map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(' ');
   const scriptArgs = process.platform === 'linux' ? ['-qec', line, '/dev/null'] : ['-q', '/dev/null', 'sh', '-c', line];
-  const { child, ended, seen } = start('script', scriptArgs);
+  const { child, ended, seen } = start('script', scriptArgs, env);
   if (answer !== undefined) {
     await Promise.race([
       ended,

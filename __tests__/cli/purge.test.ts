@@ -46,11 +46,13 @@ test('on a terminal it asks first, and erases only what it asked about', async (
   await add('a', { endUserId: 'ada' });
   const args = ['purge', '--end-user', 'ada', '--dir', dir];
   for (const answer of ['n\n', '\n', '\x04']) {
-    const { status, stdout } = await onTerminal(args, answer);
+    const { status, stdout } = await onTerminal(args, { answer });
     expect([status, stdout]).toEqual([1, expect.stringContaining('erase the cache of 1 session')]);
   }
   expect(await holdings(dir)).toEqual({ a: EVERYWHERE });
-  expect((await onTerminal(args, 'y\n', () => add('later', { endUserId: 'ada' }))).status).toBe(0);
+  expect(
+    (await onTerminal(args, { answer: 'y\n', beforeAnswer: () => add('later', { endUserId: 'ada' }) })).status,
+  ).toBe(0);
   expect(await holdings(dir)).toEqual({ a: 'archive,store', later: EVERYWHERE });
 });
 

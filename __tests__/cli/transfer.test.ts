@@ -1,10 +1,11 @@
+import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from '@jest/globals';
 import { scriptedModel } from '../../src/testing/index.js';
 import { assistant, filesBelow, temporaryDirectory, testKey, user } from '../support/basics.js';
-import { app, cli, cliJson, fileWith, holdings, keyText, onTerminal } from './operator.js';
+import { app, cli, cliJson, fileWith, holdings, keyText, MAIN, onTerminal, start } from './operator.js';
 
 const chat = (words) => [
   { role: 'system', content: 'Be brief.' },
@@ -147,6 +148,32 @@ test.each([
   expect([status, stderr]).toEqual([1, expect.stringContaining(reason)]);
   expect(stderr).not.toContain('private');
   expect(existsSync(dir)).toBe(false);
+});
+
+test('long work shows its progress on a terminal, and nowhere else', async () => {
+  const file = fileWith(`${line('one')}\n${line('two')}\n`);
+  // A clock that runs fast makes any work long.
+  const fastClock = fileWith('let now = 0; performance.now = () => (now += 250);', 'clock.cjs');
+  const env = { NODE_OPTIONS: `--require ${JSON.stringify(fastClock)}` };
+  const args = () => ['import', file, '--dir', app().dir];
+  expect((await onTerminal(args(), { env })).stdout).toContain('Importing 2 of 2');
+  expect(await cli(args(), { env })).toMatchObject({ status: 0, stderr: expect.not.stringContaining('Importing') });
+});
+
+test('an interrupted export leaves no file', async () => {
+  const { dir, add } = app();
+  await add('a');
+  const out = temporaryDirectory();
+  const stall = `
+    setInterval(() => {}, 1000);
+    require('node:fs').fdatasync = () => console.log('staged');`;
+  const args = ['--require', fileWith(stall, 'stall.cjs'), MAIN, 'export', '-o', join(out, 'a.tar'), '--dir', dir];
+  const { child, ended } = start(process.execPath, args);
+  await once(child.stdout, 'data');
+  const staged = readdirSync(out);
+  child.kill('SIGINT');
+  expect((await ended).signal).toBe('SIGINT');
+  expect([staged.length, readdirSync(out)]).toEqual([1, []]);
 });
 
 test('a transcript import killed at each step is finished by the next', async () => {

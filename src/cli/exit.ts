@@ -11,6 +11,8 @@ const HINTS: Partial<Record<ErrorCode, string>> = {
   key_missing: KEY_HINT,
   key_mismatch: KEY_HINT,
   key_unavailable: KEY_HINT,
+  authorization_not_configured: 'Here the backend is --base-url.',
+  unauthorized: 'Here the token comes from TANSR_TOKEN.',
   delete_pending: '`tansr-hosts purge` finishes it.',
 };
 

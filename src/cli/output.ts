@@ -1,11 +1,17 @@
-import type { ArchiveProgress } from '../extensions/index.js';
 import { safeJson, safeLine } from './terminal.js';
 
 export interface OutputOptions {
   readonly json?: boolean;
 }
 
-export type OnProgress = (progress: { readonly done: number | string; readonly total?: number }) => void;
+export type OnProgress = (progress: Progress) => void;
+
+interface Progress {
+  readonly done: number;
+  /** `undefined` while an import is still reading, and can count only bytes. */
+  readonly total: number | undefined;
+  readonly sizeBytes?: number;
+}
 
 const PROGRESS_INTERVAL_MS = 200;
 /** A longer cell pushes its own row along, and not every other. */
@@ -19,12 +25,6 @@ export function print({ json }: OutputOptions, result: unknown, lines: () => rea
 /** A remark that is no part of the result. */
 export function note(line: string): void {
   process.stderr.write(`${safeLine(line)}\n`);
-}
-
-/** For the archive host, which counts bytes until it knows how many sessions there are. */
-export function fromArchiveProgress(onProgress: OnProgress): (progress: ArchiveProgress) => void {
-  return ({ sessions, totalSessions, sizeBytes }) =>
-    onProgress({ done: totalSessions === undefined ? size(sizeBytes) : sessions, total: totalSessions });
 }
 
 export function table(rows: readonly (readonly string[])[]): string[] {
@@ -54,11 +54,11 @@ export async function withProgress<T>(label: string, work: (onProgress: OnProgre
   let nextAtMs = performance.now() + PROGRESS_INTERVAL_MS;
   try {
     // No timer: work on cached files may not give one its turn.
-    return await work(({ done, total }) => {
+    return await work(({ done, total, sizeBytes = 0 }) => {
       if (!process.stderr.isTTY || performance.now() < nextAtMs) return;
       nextAtMs = performance.now() + PROGRESS_INTERVAL_MS;
       isShown = true;
-      process.stderr.write(`\r${label} ${done}${total === undefined ? '' : ` of ${total}`}\x1b[K`);
+      process.stderr.write(`\r${label} ${total === undefined ? size(sizeBytes) : `${done} of ${total}`}\x1b[K`);
     });
   } finally {
     if (isShown) process.stderr.write('\r\x1b[K');

@@ -3,7 +3,7 @@ import type { StoredRecord } from '../archive-host/record.js';
 import { hasCode } from '../errors.js';
 import type { ArchivedBlock, ArchiveHost } from '../extensions/index.js';
 import { coreOf } from '../host/registry.js';
-import type { Block, Message, ToolContent } from '../index.js';
+import type { Block, HistoryPage, Message, SessionStore, ToolContent } from '../index.js';
 import type { LogReader } from '../journal/log-reader.js';
 import { readHistory } from '../store/history-log.js';
 import type { Data } from './data.js';
@@ -35,18 +35,25 @@ export async function untilDamage<T>(read: () => Promise<T>): Promise<T | undefi
   }
 }
 
-async function fromStore({ store, storeJournal }: Data, sessionId: string): Promise<Message[]> {
+async function fromStore({ store, storeJournal }: Data, sessionId: string): Promise<readonly Message[]> {
+  if (!storeJournal) return longestFirstPage(store, sessionId);
   const messages: Message[] = [];
-  await untilDamage(async () => {
-    if (storeJournal) return void (await storeJournal.read(sessionId, (log) => readHistory(log, messages)));
-    // The app's own store shows its records only through its pages.
-    for (;;) {
-      const page = await store.getHistoryPage?.(sessionId, { offset: messages.length, limit: 1 });
-      if (!page?.messages[0]) return;
-      messages.push(page.messages[0]);
-    }
-  });
+  await untilDamage(() => storeJournal.read(sessionId, (log) => readHistory(log, messages)));
   return messages;
+}
+
+/** The app's own store shows its records only through pages, and only one from the start avoids later damage. */
+async function longestFirstPage(store: SessionStore, sessionId: string): Promise<readonly Message[]> {
+  const firstPage = (limit: number): Promise<HistoryPage | null | undefined> =>
+    untilDamage(async () => store.getHistoryPage?.(sessionId, { limit }));
+  let intact: readonly Message[] = [];
+  for (let tooLong = ((await firstPage(0))?.total ?? 0) + 1; intact.length + 1 < tooLong;) {
+    const limit = Math.floor((intact.length + tooLong) / 2);
+    const page = await firstPage(limit);
+    if (page?.messages.length === limit) intact = page.messages;
+    else tooLong = limit;
+  }
+  return intact;
 }
 
 async function fromArchive(host: ArchiveHost, sessionId: string, operator: Operator): Promise<Message[]> {

@@ -7,7 +7,7 @@ import { withData, type Data } from '../data.js';
 import { EXIT, usageError } from '../exit.js';
 import { select, type HeldSession } from '../inventory.js';
 import { operatorOn, type OperatorOptions } from '../operator.js';
-import { count, fromArchiveProgress, note, print, withProgress, type OnProgress } from '../output.js';
+import { count, note, print, withProgress, type OnProgress } from '../output.js';
 import { safeJson } from '../terminal.js';
 import { writeWhole } from '../write-whole.js';
 
@@ -35,7 +35,7 @@ export function exportSessions(ids: readonly string[], options: ExportOptions): 
           ? archiveHost.exportArchive({
               ...operatorOn(data, options),
               sessionIds: exported,
-              onProgress: fromArchiveProgress(onProgress),
+              onProgress,
             })
           : transcripts(data, exported, onProgress);
       await (output === '-' ? pipeline(await open(), process.stdout, { end: false }) : writeWhole(output, open));

@@ -6,7 +6,7 @@ import { withData } from '../data.js';
 import { usageError } from '../exit.js';
 import { importTranscripts, type Imported } from '../import-transcripts.js';
 import { accessOn, operatorOn, type OperatorOptions } from '../operator.js';
-import { count, fromArchiveProgress, print, table, withProgress } from '../output.js';
+import { count, print, table, withProgress } from '../output.js';
 import { readTranscripts } from '../read-transcripts.js';
 
 /** Transcripts are held in memory, because all are checked before any is stored. */
@@ -36,9 +36,7 @@ function importArchive(head: Buffer, rest: AsyncIterable<Buffer>, options: Opera
     const source = Readable.from(whole(), { objectMode: false });
     report(
       options,
-      await withProgress('Importing', (onProgress) =>
-        archiveHost.importArchive({ ...request, source, onProgress: fromArchiveProgress(onProgress) }),
-      ),
+      await withProgress('Importing', (onProgress) => archiveHost.importArchive({ ...request, source, onProgress })),
     );
   });
 }

@@ -3,7 +3,7 @@ import { purge, type Host, type PurgeResult } from '../../extensions/index.js';
 import { coreOf } from '../../host/registry.js';
 import { canAsk, confirm } from '../confirm.js';
 import { withData, type Data } from '../data.js';
-import { EXIT, usageError } from '../exit.js';
+import { describeError, EXIT, usageError } from '../exit.js';
 import { operatorOn, type OperatorOptions } from '../operator.js';
 import { count, note, print, table, withProgress } from '../output.js';
 import { purgeHistories } from '../purge-histories.js';
@@ -73,10 +73,10 @@ async function checkTargets(data: Data, options: PurgeCommandOptions): Promise<v
     if (!(await hasBackend(host))) continue;
     const what = `Deletes from this ${host.kind} must be confirmed by the app's backend`;
     if (coreOf(host).baseUrl === undefined) {
-      throw new TansrSdkError('authorization_not_configured', `${what}. Give its --base-url.`);
+      throw new TansrSdkError('authorization_not_configured', `${what}, and none is given.`);
     }
     if (!operatorOn(data, options).authorization.token)
-      throw new TansrSdkError('unauthorized', `${what}. Set TANSR_TOKEN.`);
+      throw new TansrSdkError('unauthorized', `${what}, which needs a token.`);
   }
 }
 
@@ -147,7 +147,11 @@ function describe({ finished, deleted, absent, busy, failed }: Outcome, dryRun: 
     ...deleted.map((id) => [id, dryRun ? 'would erase' : 'erased', parts]),
     ...absent.map((id) => [id, 'absent']),
     ...busy.map((id) => [id, 'busy', 'open in the app; skipped']),
-    ...failed.map(({ sessionId, code, message }) => [sessionId, 'failed', `${message} [${code}]`]),
+    ...failed.map(({ sessionId, code, message }) => [
+      sessionId,
+      'failed',
+      describeError(new TansrSdkError(code, message)),
+    ]),
   ];
   const erased = count(new Set([...finished, ...deleted]).size, 'session');
   return [
