@@ -66,7 +66,10 @@ export function app({ dir = temporaryDirectory(), parts = ALL, key = testKey(1),
     cacheHost,
     hosts,
     fileOf,
-    async add(sessionId, { turns = [[user(`ask ${sessionId}`), assistant('answer')]], idleDays = 0, ...more } = {}) {
+    add: async (
+      sessionId,
+      { turns = [[user(`ask ${sessionId}`), assistant('answer')]], idleDays = 0, ...more } = {},
+    ) => {
       const then = new Date(Date.now() - idleDays * 86_400_000);
       // A session is never idle for longer than it has existed.
       const createdAt = then.toISOString();
@@ -81,7 +84,7 @@ export function app({ dir = temporaryDirectory(), parts = ALL, key = testKey(1),
       for (const part of ALL) if (existsSync(fileOf(part, sessionId))) utimesSync(fileOf(part, sessionId), then, then);
     },
     /** Changes a byte of one line, counted from 0, or from the end if negative. */
-    damage(part, sessionId, line, name = undefined) {
+    damage: (part, sessionId, line, name = undefined) => {
       const path = fileOf(part, sessionId, name);
       const lines = readFileSync(path, 'utf8').trimEnd().split('\n');
       const index = (line + lines.length) % lines.length;
