@@ -1,8 +1,15 @@
 import { expect, test } from '@jest/globals';
+import { once } from 'node:events';
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { tmpdir } from 'node:os';
+import { json } from 'node:stream/consumers';
 import { z } from 'zod';
 import { Scope } from '../../src/lifecycle/scope.js';
 import { attachMcp, createMcpHost } from '../../src/mcp/index.js';
 import { defineTool, toTool } from '../../src/tools/define-tool.js';
+import { loadSkills } from '../../src/tools/skills.js';
 
 const { signal } = new AbortController();
 const stdio = (command: string, ...args: string[]) => ({ transport: 'stdio' as const, command, args });
@@ -45,4 +52,55 @@ test('a zod schema checks the arguments before the handler runs', async () => {
   const tool = await toTool(defineTool({ name: 'double', description: '', schema, handler: ({ n }) => n * 2 }));
   expect(await tool.run({ n: 2 }, { signal })).toEqual({ content: '4' });
   expect(await tool.run({ n: 'two' }, { signal })).toMatchObject({ isError: true });
+});
+
+test.each([200, 405, 0])(
+  'DELETE is sent and close is bounded when its answer is %d (0: none)',
+  async (status) => {
+    let deletes = 0;
+    const server = createServer(async (request, response) => {
+      if (request.method === 'DELETE') deletes++;
+      if (request.method === 'DELETE') return status && response.writeHead(status).end();
+      if (request.method !== 'POST') return response.writeHead(405).end();
+      const { id, params } = (await json(request)) as { id?: number; params?: { protocolVersion: string } };
+      if (id === undefined) return response.writeHead(202).end();
+      const serverInfo = { name: 'mock', version: '1' };
+      const page = (name: string) => ({ tools: [{ name, inputSchema: { type: 'object' } }] });
+      const list = params && 'cursor' in params ? page('a') : { ...page('b'), nextCursor: 'more' };
+      const result = { protocolVersion: params?.protocolVersion, capabilities: { tools: {} }, serverInfo, ...list };
+      response.writeHead(200, { 'content-type': 'application/json', 'mcp-session-id': 'one' });
+      return response.end(JSON.stringify({ jsonrpc: '2.0', id, result }));
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    try {
+      const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+      const scope = new Scope();
+      const tools = await attachMcp({ servers: { web: { transport: 'http', url } } }, scope, signal);
+      expect(tools.map((tool) => tool.name)).toEqual(['mcp__web__a', 'mcp__web__b']);
+      expect((await close(scope)).status).toBe('completed');
+      expect(deletes).toBe(1);
+    } finally {
+      server.close().closeAllConnections();
+    }
+  },
+  30_000,
+);
+
+test('100 servers that fail to start leave no descriptor', async () => {
+  const before = readdirSync('/dev/fd').length;
+  for (let cycle = 0; cycle < 100; cycle++) {
+    const scope = new Scope();
+    await expect(attachMcp({ servers: { broken: stdio('false') } }, scope, signal)).rejects.toThrow('broken');
+    expect((await close(scope)).status).toBe('completed');
+  }
+  expect(readdirSync('/dev/fd').length).toBeLessThanOrEqual(before);
+}, 60_000);
+
+test('a skill saved with a BOM and CRLF is listed, and loaded on demand', async () => {
+  const dir = mkdtempSync(`${tmpdir()}/skills-`);
+  mkdirSync(`${dir}/tea`);
+  writeFileSync(`${dir}/tea/SKILL.md`, '\uFEFF---\r\ndescription: Makes tea\r\n---\r\nBoil water.\r\n');
+  const [tool] = await loadSkills({ dirs: [dir] }).finally(() => rmSync(dir, { recursive: true }));
+  expect(tool!.description).toContain('- tea: Makes tea');
+  expect(await tool!.run({ name: 'tea' }, { signal })).toEqual({ content: 'Boil water.' });
 });
