@@ -51,6 +51,13 @@ export type ErrorCode =
   | 'archive_invalid'
   | 'artifact_not_found'
   | 'quota_exceeded'
+  // Server
+  | 'listen_failed'
+  | 'invalid_request'
+  | 'route_not_found'
+  | 'too_many_requests'
+  | 'draining'
+  | 'internal_error'
   // Cache
   | 'cache_unavailable';
 

@@ -1,1 +1,5 @@
 export { createDeleteAuthority, type DeleteAuthorityOptions, type DeletionClaim } from './delete-authority.js';
+export type { CreateSessionRequest, ServerOptions } from './options.js';
+export type { ServerEvent } from './event-log.js';
+export type { DrainResult } from './sessions.js';
+export { startServer, type Server } from './start-server.js';

@@ -1,0 +1,76 @@
+import { once } from 'node:events';
+import type { Server as HttpServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { toSdkError } from '../errors.js';
+import { abortSignal, checkOptions, duration } from '../input/options.js';
+import { Budget, type BudgetOptions } from '../lifecycle/budget.js';
+import { drainRules, type DrainOptions, type Receipt } from '../lifecycle/receipt.js';
+import { toSettings, type ServerOptions } from './options.js';
+import { Refusal } from './refusal.js';
+import { Sessions, type DrainResult } from './sessions.js';
+
+/** To stop: `drain`, then `settleResources`, then `close`, then the hosts. Each may be called again. */
+export interface Server {
+  readonly url: string;
+  readonly port: number;
+  /** Refuses new work from this call on, gives running turns the budget, then closes every session and its streams. */
+  drain(options?: BudgetOptions): Promise<DrainResult>;
+  /** Closes what is still open, and gives one receipt for all the sessions that the server has ever held. */
+  settleResources(options?: DrainOptions): Promise<Receipt>;
+  /** Frees the port and ends every connection. It proves nothing about storage, and closes nothing borrowed. */
+  close(): Promise<void>;
+}
+
+/** How long answers that are on their way may take, before their connections are cut. */
+const LAST_BYTES_MS = 1000;
+
+/** Serves sessions over HTTP. It owns those that `createSession` gives it, and borrows their store and hosts. */
+export async function startServer(options: ServerOptions): Promise<Server> {
+  const settings = toSettings(options);
+  const [{ createServer }, { getRequestListener }, { createRoutes }] = await Promise.all([
+    import('node:http'),
+    import('@hono/node-server'),
+    import('./routes.js'),
+  ]);
+  const report = (error: unknown): void => {
+    // A failure of the app's logger has nowhere left to go.
+    Promise.resolve(error)
+      .then(settings.onError)
+      .catch(() => {});
+  };
+  const sessions = new Sessions(settings);
+  const listener = getRequestListener(createRoutes(sessions, settings, report).fetch, {
+    overrideGlobalObjects: false,
+    errorHandler: () => new Refusal('invalid_request').toResponse(),
+  });
+  const http = createServer((request, response) => void listener(request, response));
+  try {
+    await once(http.listen(settings.port, settings.host), 'listening');
+  } catch (error) {
+    throw toSdkError(error, 'listen_failed', 'The server cannot listen', 'Choose another port or host.');
+  }
+  http.on('error', report);
+
+  const { address, family, port } = http.address() as AddressInfo;
+  let closing: Promise<void> | undefined;
+  return {
+    url: `http://${family === 'IPv6' ? `[${address}]` : address}:${port}`,
+    port,
+    async drain(budget = {}) {
+      checkOptions('drain', budget, { timeoutMs: duration, signal: abortSignal });
+      return sessions.drain(budget);
+    },
+    async settleResources(drainOptions = {}) {
+      checkOptions('settleResources', drainOptions, drainRules);
+      return sessions.settle(drainOptions);
+    },
+    close: () => (closing ??= sessions.closeAll().then(() => stopListening(http))),
+  };
+}
+
+async function stopListening(http: HttpServer): Promise<void> {
+  const closed = new Promise((resolve) => http.close(resolve));
+  await new Budget({ timeoutMs: LAST_BYTES_MS }).wait(closed);
+  http.closeAllConnections();
+  await closed;
+}
