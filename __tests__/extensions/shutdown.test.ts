@@ -198,7 +198,10 @@ describe('installElectronQuit', () => {
 
   test.each([['cancel'], [undefined]])('%s keeps the app and its hosts alive', async (choice) => {
     const asked = gate();
-    const { app, electron, session, uninstall } = await setUp(() => void asked.pass() ?? choice);
+    const { app, electron, session, uninstall } = await setUp(() => {
+      void asked.pass();
+      return choice;
+    });
     void session.track(gate().opened);
     electron.quit();
     await asked.reached;

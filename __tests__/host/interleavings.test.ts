@@ -116,7 +116,7 @@ class Model {
   async endDeletes() {
     this.deleteGate.open();
     for (const { sessionId, deleted } of this.deletes.splice(0)) {
-      expect(await deleted).toBe('ok');
+      await expect(deleted).resolves.toBe('ok');
       expect(await this.app.store.get(sessionId)).toBeNull();
       this.stored.delete(sessionId);
     }

@@ -4,7 +4,7 @@ import { outcomeOf, world } from './world.js';
 
 /** What entries promise on every medium. `medium()` gives the cache options; `dump(app)` all that the medium holds. */
 export function entriesSuite(medium, dump) {
-  async function open(cache = {}, root = undefined) {
+  async function open(cache = {}, root) {
     const app = world({ root, cache: { ...medium(), ...cache } });
     const session = await app.open('s');
     const restart = async () => {

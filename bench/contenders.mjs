@@ -1,0 +1,59 @@
+import { randomBytes, randomUUID } from 'node:crypto';
+import { join } from 'node:path';
+import { AIMessage, HumanMessage } from '@langchain/core/messages';
+import { END, MessagesAnnotation, START, StateGraph } from '@langchain/langgraph';
+import { createNodeArchiveHost, createNodeCacheHost } from '../dist/extensions/index.js';
+import { createFileSessionStore, createSessionStore } from '../dist/index.js';
+import { scriptedModel } from '../dist/testing/index.js';
+import { newDirectory, textOf } from './measure.mjs';
+
+export const key = { id: 'bench', bytes: randomBytes(32) };
+
+/** A sealed store and both hosts, on files or on `storage`. A turn ends when its drain says `completed`. */
+export function ours({ storage, script = () => textOf(1024) } = {}) {
+  const root = newDirectory();
+  const medium = (name) => (storage ? { storage, key } : { directory: join(root, name), key });
+  const store = storage
+    ? createSessionStore({ storage, key })
+    : createFileSessionStore({ dir: join(root, 'store'), key });
+  const archive = createNodeArchiveHost({ store, archive: medium('archive') });
+  const cache = createNodeCacheHost({ store, cache: medium('cache') });
+  const client = scriptedModel(script, { record: false });
+  return {
+    root,
+    store,
+    archive,
+    cache,
+    async start(settings) {
+      const session = await cache.open({ mode: 'fresh', session: { client, hosts: [archive], ...settings } });
+      return {
+        session,
+        turn(prompt = textOf(1024)) {
+          session.send(prompt);
+          return completed(session.drain());
+        },
+        end: () => completed(session.closeAsync()),
+      };
+    },
+  };
+}
+
+export async function completed(draining) {
+  const receipt = await draining;
+  if (receipt.status !== 'completed') throw new Error(`A receipt said ${JSON.stringify(receipt)}`);
+}
+
+/** The smallest LangGraph chat, with its defaults, on the given saver. */
+export function langGraph(checkpointer) {
+  const graph = new StateGraph(MessagesAnnotation)
+    .addNode('model', () => ({ messages: [new AIMessage(textOf(1024))] }))
+    .addEdge(START, 'model')
+    .addEdge('model', END)
+    .compile({ checkpointer });
+  return {
+    async start() {
+      const config = { configurable: { thread_id: randomUUID() } };
+      return { turn: () => graph.invoke({ messages: [new HumanMessage(textOf(1024))] }, config), end() {} };
+    },
+  };
+}

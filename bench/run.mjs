@@ -1,0 +1,27 @@
+// npm run bench [-- SUITE… --json FILE]. Exits 1 if a target is missed.
+import { writeFileSync } from 'node:fs';
+import { availableParallelism, cpus } from 'node:os';
+import { parseArgs } from 'node:util';
+
+const SUITES = ['turns', 'store', 'cache', 'footprint', 'mcp', 'archive', 'cli', 'server', 'postgres'];
+const { values, positionals } = parseArgs({ allowPositionals: true, options: { json: { type: 'string' } } });
+const figure = (value) => Number(value.toPrecision(3)).toLocaleString('en', { maximumFractionDigits: 3 });
+
+console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0].model}\n`);
+console.log('| Work | Beside | Ours | Theirs | Ratio | Target | |\n| --- | --- | --: | --: | --: | --- | --- |');
+const rows = [];
+for (const suite of positionals.length > 0 ? positionals : SUITES) {
+  const { default: measure } = await import(`./${suite}.mjs`);
+  for (const row of await measure()) {
+    const { atLeast, atMost } = row.target ?? {};
+    const target = atLeast ? `at least ${atLeast}` : atMost ? `at most ${atMost}` : '';
+    const isMet = row.ratio >= (atLeast ?? 0) && row.ratio <= (atMost ?? Infinity);
+    const [ours, theirs] = [row.ours, row.peer].map((value) => `${figure(value)} ${row.unit}`);
+    console.log(
+      `| ${[row.work, row.beside, ours, theirs, figure(row.ratio), target, target && (isMet ? 'met' : 'missed')].join(' | ')} |`,
+    );
+    if (!isMet) process.exitCode = 1;
+    rows.push(row);
+  }
+}
+if (values.json) writeFileSync(values.json, JSON.stringify(rows, null, 2));
