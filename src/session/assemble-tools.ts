@@ -1,5 +1,8 @@
 import { invalidOption } from '../input/options.js';
 import type { Scope } from '../lifecycle/scope.js';
+import { attachMcp } from '../mcp/index.js';
+import { toTool } from '../tools/define-tool.js';
+import { loadSkills } from '../tools/skills.js';
 import type { Tool } from '../tools/tool.js';
 import type { Plan } from './plan.js';
 
@@ -7,11 +10,13 @@ import type { Plan } from './plan.js';
 export async function assembleTools(
   { call, options }: Plan,
   builtin: readonly Tool[],
-  _scope: Scope,
-  _signal: AbortSignal,
+  scope: Scope,
+  signal: AbortSignal,
 ): Promise<Tool[]> {
   const tools: Tool[] = [...builtin];
-  for (const definition of options.tools?.custom ?? []) tools.push(definition);
+  for (const definition of options.tools?.custom ?? []) tools.push(await toTool(definition));
+  if (options.skills) tools.push(...(await loadSkills(options.skills)));
+  if (options.mcp) tools.push(...(await attachMcp(options.mcp, scope, signal)));
 
   tools.sort((a, b) => (a.name < b.name ? -1 : 1));
   const repeated = tools.find((tool, index) => tool.name === tools[index - 1]?.name);

@@ -1,10 +1,12 @@
 import { frozenJson } from '../input/json.js';
 import { abortSignal, anything, boolean, callback, identifier, integer, invalidOption } from '../input/options.js';
 import { listOf, oneOf, record, required, shape, text, type Rule, type Rules } from '../input/options.js';
+import { mcpOptions, type McpOptions } from '../mcp/index.js';
 import type { Message } from '../model/messages.js';
 import { modelRules, type ModelOptions } from '../model/source.js';
 import { sessionStore, type SessionStore, type StoredMeta } from '../store/session-store.js';
-import type { Tool } from '../tools/tool.js';
+import { toolDefinition, type ToolDefinition } from '../tools/define-tool.js';
+import { skillsOptions, type SkillsOptions } from '../tools/skills.js';
 import type { AskUser } from './agent.js';
 import type { HistoryCallback } from './history.js';
 import { sessionHost, type SessionHost } from './hosts.js';
@@ -18,11 +20,11 @@ export interface SessionSettings extends ModelOptions {
   readonly title?: string;
   /** For a new session's record in the store. Its `systemPrompt` stands in where `system` is not given. */
   readonly meta?: StoredMeta;
-  readonly tools?: { readonly custom?: readonly Tool[]; readonly builtin?: readonly 'Task'[] };
+  readonly tools?: { readonly custom?: readonly ToolDefinition[]; readonly builtin?: readonly 'Task'[] };
   /** Without it, only read-only tools run. */
   readonly permission?: { readonly askUser?: AskUser };
-  readonly mcp?: never;
-  readonly skills?: never;
+  readonly mcp?: McpOptions;
+  readonly skills?: SkillsOptions;
   /** `false` makes asking for that feature an error. */
   readonly capabilities?: { readonly mcp?: boolean; readonly skills?: boolean };
   readonly hosts?: readonly SessionHost[];
@@ -58,10 +60,10 @@ export const settingsRules: Rules<SessionSettings> = {
   initialMessages: anything, // Checked as they are copied.
   title: text,
   meta: storedMeta,
-  tools: shape({ custom: listOf(record), builtin: listOf(oneOf('Task')) }),
+  tools: shape({ custom: listOf(toolDefinition), builtin: listOf(oneOf('Task')) }),
   permission: shape({ askUser: callback }),
-  mcp: record,
-  skills: record,
+  mcp: mcpOptions,
+  skills: skillsOptions,
   capabilities: shape({ mcp: boolean, skills: boolean }),
   hosts: listOf(sessionHost),
   onHistoryCommit: callback,
