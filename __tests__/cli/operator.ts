@@ -84,7 +84,7 @@ export function app({ dir = temporaryDirectory(), parts = ALL, key = testKey(1),
       for (const part of ALL) if (existsSync(fileOf(part, sessionId))) utimesSync(fileOf(part, sessionId), then, then);
     },
     /** Changes a byte of one line, counted from 0, or from the end if negative. */
-    damage: (part, sessionId, line, name = undefined) => {
+    damage: (part, sessionId, line, name?) => {
       const path = fileOf(part, sessionId, name);
       const lines = readFileSync(path, 'utf8').trimEnd().split('\n');
       const index = (line + lines.length) % lines.length;
@@ -118,11 +118,11 @@ export async function startBackend() {
 }
 
 /** Runs the command on a terminal that `script` makes. `beforeAnswer` runs while the question waits. */
-export async function onTerminal(args, { answer = undefined, beforeAnswer = async () => {}, env = {} } = {}) {
+export async function onTerminal(args, { answer = '', beforeAnswer = async () => {}, env = {} } = {}) {
   const line = [process.execPath, MAIN, ...args].map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(' ');
   const scriptArgs = process.platform === 'linux' ? ['-qec', line, '/dev/null'] : ['-q', '/dev/null', 'sh', '-c', line];
   const { child, ended, seen } = start('script', scriptArgs, env);
-  if (answer !== undefined) {
+  if (answer) {
     await Promise.race([
       ended,
       new Promise((resolve) => child.stdout.on('data', () => seen().includes('[y/N]') && resolve())),

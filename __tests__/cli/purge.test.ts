@@ -30,6 +30,13 @@ test('purge erases the cache unless more is asked for, and only what is selected
   expect(Object.keys(await holdings(dir)).sort()).toEqual(['a', 'b', 'kept']);
 });
 
+test('where there is no cache, purge erases nothing else in its place', async () => {
+  const { dir, add } = app({ parts: ['archive'] });
+  await add('a');
+  expect(await cliJson(['purge', 'a', '--yes', '--dir', dir])).toMatchObject({ deleted: [], absent: ['a'] });
+  expect(await holdings(dir)).toEqual({ a: 'archive,store' });
+});
+
 test('without a terminal, --yes or a selection nothing is erased, and a dry run changes no file', async () => {
   const { dir, add } = app();
   await add('a');

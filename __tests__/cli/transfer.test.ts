@@ -139,6 +139,8 @@ test.each([
   ['Line 2 is not an OpenAI transcript', '{"role":"user","content":"private"}\n{"role":"user","content":7}\n'],
   ['Line 2 has no user or assistant message', `${line('one')}\n{"messages":[]}\n`],
   ['Line 4 is not valid JSON', '{\n  "messages": [\n    { "role": "user"\n      "content": "private" }\n  ]\n}\n'],
+  ['Line 4 is not valid JSON', '{\n  "messages": [\n    { "role": "user", "content": "private" },\n  ]\n}\n'],
+  ['ends before its JSON does', '{\n  "messages": [\n    { "role": "user", "content": "private" }\n'],
   ['Conversation 2 must be', `[${line('one')}, "private"]`],
   ['holds no conversation', '\n'],
   ['UTF-8', Buffer.from(`\ufeff${line('private')}`, 'utf16le')],

@@ -21,8 +21,13 @@ export function usageError(message: string): TansrSdkError {
   return new TansrSdkError('invalid_options', message);
 }
 
+let lastReported: unknown;
+
 /** Says what went wrong on standard error, and sets the exit status. */
 export function reportFailure(error: unknown): void {
+  // A failed write reaches us twice: from the stream, and from the command that was writing.
+  if (error === lastReported) return;
+  lastReported = error;
   if (error instanceof CommanderError) {
     // Commander has printed its message, or the help.
     process.exitCode = error.exitCode === 0 ? EXIT.done : EXIT.usage;

@@ -37,9 +37,8 @@ function decode(bytes: Uint8Array): string {
 }
 
 function parse(text: string): Item[] {
-  const lines = text
-    .split(/\r\n?|\n/)
-    .flatMap((line, index) => (line.trim() ? [{ line, place: `Line ${index + 1}` }] : []));
+  const allLines = text.split(/\r\n?|\n/);
+  const lines = allLines.flatMap((line, index) => (line.trim() ? [{ line, place: `Line ${index + 1}` }] : []));
   const whole = parseJson(text);
   if ('value' in whole) {
     const place = lines.length === 1 ? (lines[0]?.place as string) : 'The file';
@@ -47,10 +46,11 @@ function parse(text: string): Item[] {
     return whole.value.map((value: unknown, index) => ({ place: `Conversation ${index + 1}`, value }));
   }
   // A document that is spread over lines starts with none that stands alone.
-  if (lines.length > 1 && !lines.slice(0, 2).some(({ line }) => /^\s*[[{]./.test(line) && 'value' in parseJson(line))) {
-    const place =
-      whole.position === undefined ? 'The file' : `Line ${text.slice(0, whole.position).split('\n').length}`;
-    throw invalid(place, 'is not valid JSON');
+  const standsAlone = ({ line }: { line: string }): boolean => /^\s*[[{]/.test(line) && 'value' in parseJson(line);
+  if (lines.length > 1 && !lines.slice(0, 2).some(standsAlone)) {
+    throw whole.isCutShort
+      ? invalid('The file', 'ends before its JSON does')
+      : invalid(`Line ${firstBadLine(allLines)}`, 'is not valid JSON');
   }
   return lines.map(({ line, place }) => {
     const parsed = parseJson(line);
@@ -59,14 +59,26 @@ function parse(text: string): Item[] {
   });
 }
 
-/** The parser's message quotes the text, so only its position is kept. */
-function parseJson(text: string): { value: unknown } | { position: number | undefined } {
+/** The parser's message goes no further, because it quotes the text. */
+function parseJson(text: string): { value: unknown } | { isCutShort: boolean } {
   try {
     return { value: JSON.parse(text) };
   } catch (error) {
-    const position = /at position (\d+)/.exec((error as Error).message)?.[1];
-    return { position: position === undefined ? undefined : Number(position) };
+    const { message } = error as Error;
+    return { isCutShort: message.startsWith('Unexpected end') || message.includes(`at position ${text.length}`) };
   }
+}
+
+/** By halving, because the parser gives no position for an unexpected token. */
+function firstBadLine(lines: readonly string[]): number {
+  let bad = lines.length;
+  for (let good = 0; good + 1 < bad;) {
+    const middle = Math.floor((good + bad) / 2);
+    const parsed = parseJson(`${lines.slice(0, middle).join('\n')}\n`);
+    if ('value' in parsed || parsed.isCutShort) good = middle;
+    else bad = middle;
+  }
+  return bad;
 }
 
 function isMessage(value: unknown): boolean {
@@ -87,7 +99,8 @@ function convert(place: string, list: unknown[]): Transcript {
     return { system, messages: ownMessages(messages, 'messages') };
   } catch (error) {
     if (!hasCode(error, 'invalid_options', 'limit_exceeded')) throw error;
-    throw invalid(place, `is not an OpenAI transcript: ${error.message.replace(/\.$/, '')}`);
+    const reason = error.message.replace('fromOpenAiMessages', 'messages').replace(/\.$/, '');
+    throw invalid(place, `is not an OpenAI transcript: ${reason}`);
   }
 }
 

@@ -64,7 +64,8 @@ async function checkTargets(data: Data, options: PurgeCommandOptions): Promise<v
   const hosts = hostsOf(data, options);
   if (options.history && !data.hasStore)
     throw usageError('--history needs the store. Add --store-dir, or use --config.');
-  if (hosts.length === 0 && !options.history) throw usageError('There is no cache here. Add --archive or --history.');
+  if (hosts.length === 0 && !options.history)
+    return note('There is no cache here. --archive and --history erase more.');
   if (hosts.length === 0 && data.archiveHost && (await hasBackend(data.archiveHost))) {
     throw usageError("The archive's backend confirms deletes here, so --history needs --archive.");
   }
@@ -100,7 +101,8 @@ async function run(data: Data, options: PurgeCommandOptions, { sessionIds, dryRu
   const asked = await withProgress(dryRun ? 'Checking' : 'Erasing', async (onProgress) => {
     if (isBackendDown || sessionIds?.length === 0) return NOTHING;
     const pass = { sessionIds, dryRun, onProgress };
-    if (hosts.length === 0) return purgeHistories(data, options, pass);
+    if (hosts.length === 0 && options.history) return purgeHistories(data, options, pass);
+    if (hosts.length === 0) return { ...NOTHING, absent: [...(sessionIds ?? [])] };
     return purge({ ...operator, ...pass, hosts, idleSince: options.idle, history: options.history });
   });
   const finished = new Set(pending.deleted);
