@@ -50,6 +50,10 @@ export class Cleanups {
 
   async #settle(session: Session, options: DrainOptions): Promise<void> {
     const receipt = await session.closeAsync(options);
+    // No retry can save it, and until it lets go this process could never open the session again.
+    const isLost = receipt.failures.some(({ code, recovered }) => code === 'lease_lost' && !recovered);
+    if (isLost && receipt.pendingWork.length === 0 && !options.force)
+      return this.#settle(session, { ...options, force: true });
     const isGivenUp = options.force === true && !options.signal?.aborted;
     if (receipt.pendingWork.length > 0 || (isMendable(receipt) && !isGivenUp)) return;
     if (this.#sessions.delete(session)) this.#past = joinReceipts(this.#past, [[session.sessionId, receipt]]);

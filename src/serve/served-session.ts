@@ -68,7 +68,11 @@ export class ServedSession {
   }
 
   async #record(): Promise<void> {
-    for await (const event of this.session.events) this.log.add(event);
+    for await (const event of this.session.events) {
+      this.log.add(event);
+      // Another replica has the session now. Staying open would accept turns that can never be saved.
+      if (event.type === 'turn.error' && event.code === 'lease_lost') this.session.close();
+    }
     clearTimeout(this.#idleTimer);
     this.log.end();
   }
