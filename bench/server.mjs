@@ -7,9 +7,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { createFileSessionStore } from '@tansr/sdk';
-import { createNodeArchiveHost, createNodeCacheHost, shutdown } from '@tansr/sdk/extensions';
-import { startServer } from '@tansr/sdk/serve';
+import { createFileSessionStore } from '../dist/index.js';
+import { createNodeArchiveHost, createNodeCacheHost, shutdown } from '../dist/extensions/index.js';
+import { startServer } from '../dist/serve/index.js';
 
 const SESSIONS = 500;
 const DELTAS = 100;

@@ -126,8 +126,13 @@ test('EventSource outlasts a drain and a restart, is told of the break, and stop
 
   const numbered = events.filter(({ seq }) => seq !== undefined);
   expect(numbered.flatMap(({ type, text }) => text ?? (/^(session|server)\./.test(type) ? type : []))).toEqual([
-    'session.created', 're: one', 'session.ended',
-    'server.replay.gap', 'session.resumed', 're: two', 'session.ended',
+    'session.created',
+    're: one',
+    'session.ended',
+    'server.replay.gap',
+    'session.resumed',
+    're: two',
+    'session.ended',
   ]);
   expect(idsOf(numbered)).toEqual([...new Set(idsOf(numbered))].sort((one, other) => one - other));
   expect(second.opened).toHaveLength(1);
