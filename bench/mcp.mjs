@@ -1,44 +1,40 @@
 import { fileURLToPath } from 'node:url';
 import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
-import { Scope } from '../dist/lifecycle/scope.js';
-import { attachMcp } from '../dist/mcp/index.js';
+import { createSession } from '../dist/index.js';
+import { scriptedModel } from '../dist/testing/index.js';
+import { completed } from './contenders.mjs';
+import { costs, inTurn, timeMs } from './measure.mjs';
 
-const script = (path) => ({ command: process.execPath, args: [fileURLToPath(import.meta.resolve(path))] });
-const polite = script('@modelcontextprotocol/server-everything/dist/index.js');
-const stubborn = script('../__tests__/fixtures/stubborn-mcp-server.mjs');
-/** The official client waits 2 s after EOF and 2 s after SIGTERM, then gives up on the tree. */
-const OFFICIAL_PATIENCE_MS = 4000;
+const pathOf = (specifier) => fileURLToPath(import.meta.resolve(specifier));
+const polite = { command: process.execPath, args: [pathOf('@modelcontextprotocol/server-everything/dist/index.js')] };
+const stubborn = { command: process.execPath, args: [pathOf('../__tests__/fixtures/stubborn-mcp-server.mjs')] };
+const OFFICIAL = "the official client's close()";
 
 export default async function () {
-  const one = await closeOurs(polite, 1);
+  const [one, official, twenty] = await inTurn(3, () => closeOurs(polite, 1), () => closeOfficial(polite), () => closeOurs(polite, 20));
+  const tree = await inTurn(1, () => closeOurs(stubborn, 1), () => closeOfficial(stubborn, endTree));
   return [
-    row('Close an MCP server', 'official client', one, await closeOfficial(polite), 1.25),
-    row('Close 20 MCP servers', 'one server', await closeOurs(polite, 20), one, 2),
-    row('End a stubborn tree', 'official time limit', await closeOurs(stubborn, 1), OFFICIAL_PATIENCE_MS, 1),
+    costs('Close an MCP server', OFFICIAL, [one, official], 1.25),
+    costs('Close 20 MCP servers', 'closing one', [twenty, one], 1.5),
+    costs('End a stubborn process tree', `${OFFICIAL}, which leaves it`, tree, 1),
   ];
 }
 
-function row(work, beside, ours, peer, atMost) {
-  return { work, beside, ours, peer, unit: 'ms', ratio: ours / peer, target: { atMost } };
-}
-
 async function closeOurs(server, count) {
-  const entries = Array.from({ length: count }, (_, index) => [`s${index}`, { transport: 'stdio', ...server }]);
-  const scope = new Scope();
-  await attachMcp({ servers: Object.fromEntries(entries) }, scope, new AbortController().signal);
-  const start = performance.now();
-  scope.close();
-  const { status } = await scope.drain({ timeoutMs: 30_000 });
-  if (status !== 'completed') throw new Error(`Closing ended as ${status}.`);
-  return performance.now() - start;
+  const servers = Array.from({ length: count }, (_, index) => [`s${index}`, { transport: 'stdio', ...server }]);
+  const session = await createSession({ client: scriptedModel([]), mcp: { servers: Object.fromEntries(servers) } });
+  return timeMs(() => completed(session.closeAsync()));
 }
 
-async function closeOfficial(server) {
+async function closeOfficial(server, afterwards) {
   const client = new Client({ name: 'bench', version: '1' });
   await client.connect(new StdioClientTransport({ ...server, stderr: 'ignore' }));
-  await client.listTools();
-  const start = performance.now();
-  await client.close();
-  return performance.now() - start;
+  const { tools } = await client.listTools();
+  return timeMs(() => client.close()).finally(() => afterwards?.(tools));
+}
+
+/** The stubborn server describes its tool by its own process id and its child's. */
+function endTree([{ description }]) {
+  process.kill(Number(description.split(' ')[1]), 'SIGKILL');
 }

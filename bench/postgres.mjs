@@ -1,5 +1,5 @@
 import { PostgresSaver } from '@langchain/langgraph-checkpoint-postgres';
-import { startPostgres } from '../__tests__/support/postgres.mjs';
+import { startPostgres } from '../__tests__/support/services.mjs';
 import { createPostgresStorage } from '../dist/postgres.js';
 import { langGraph, ours } from './contenders.mjs';
 import { faster, inTurn } from './measure.mjs';

@@ -1,95 +1,102 @@
-import { createHash } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  Client,
-  StreamableHTTPClientTransport,
-  type CallToolResult,
-  type Transport,
-} from '@modelcontextprotocol/client';
-import { toSdkError } from '../errors.js';
+import { Client, ProtocolError, StreamableHTTPClientTransport, type Transport } from '@modelcontextprotocol/client';
+import { systemCodeOf, TansrSdkError, type ErrorCode } from '../errors.js';
+import { Budget } from '../lifecycle/budget.js';
 import type { Tool, ToolOutput } from '../tools/tool.js';
 import type { McpHostOptions, McpServer } from './options.js';
 import { StdioTransport } from './stdio.js';
+import { toolName, toOutput } from './tool-mapping.js';
 
-/** Connects one server. `own` is told how to close it before it starts. */
-export async function connect(
-  name: string,
-  { servers, connectFactory, killGraceMs = 1500 }: McpHostOptions,
-  { closed, forced }: { closed: AbortSignal; forced: AbortSignal },
-  own: (close: () => Promise<void>) => void,
-): Promise<Tool[]> {
-  const server = servers[name] as McpServer;
-  const client = new Client({ name: 'tansr-sdk', version: '1' });
-  try {
-    closed.throwIfAborted();
-    const transport = connectFactory
-      ? await connectFactory(name, server)
-      : createTransport(server, killGraceMs, forced);
-    own(async () => {
-      if (transport instanceof StreamableHTTPClientTransport) {
-        // DELETE is an attempt: a server may refuse it, or never answer.
-        const patience = sleep(killGraceMs, undefined, { signal: forced, ref: false });
-        await Promise.race([transport.terminateSession(), patience]).catch(() => {});
-      }
-      await transport.close();
+/** A call ends by its turn's abort. The client's own limit of a minute would cut honest work short. */
+const CALL_TIMEOUT_MS = 3_600_000;
+const DEFAULT_GRACE_MS = 1500;
+
+export interface ConnectionSignals {
+  /** Stops connecting. */
+  readonly closed: AbortSignal;
+  /** Ends the graceful steps of closing. */
+  readonly forced: AbortSignal;
+}
+
+/** One server, from before it starts until it is confirmed closed. */
+export class Connection {
+  readonly tools: Promise<Tool[]>;
+  /** It has failed to start, or has gone since. */
+  isLost = false;
+  readonly #name: string;
+  readonly #graceMs: number;
+  readonly #forced: AbortSignal;
+  readonly #client = new Client({ name: 'tansr-sdk', version: '1' });
+  #transport: Transport | undefined;
+
+  constructor(name: string, options: McpHostOptions, { closed, forced }: ConnectionSignals) {
+    this.#name = name;
+    this.#graceMs = options.killGraceMs ?? DEFAULT_GRACE_MS;
+    this.#forced = forced;
+    this.#client.onclose = () => (this.isLost = true);
+    this.tools = this.#connect(options, closed).catch((error: unknown) => {
+      this.isLost = true;
+      throw this.#explain(error, 'mcp_connect_failed', 'did not connect', 'Try its command or URL by hand.');
     });
-    closed.throwIfAborted();
-    await client.connect(transport, { signal: closed });
-    if (!client.getServerCapabilities()?.tools) return [];
-    const { tools } = await client.listTools(undefined, { signal: closed });
+  }
+
+  async close(): Promise<void> {
+    await this.tools.catch(() => {});
+    const transport = this.#transport;
+    if (transport instanceof StreamableHTTPClientTransport) {
+      // DELETE is an attempt: a server may refuse it, or never answer. Closing then aborts it.
+      const deleting = transport.terminateSession().catch(() => {});
+      await new Budget({ timeoutMs: this.#graceMs, signal: this.#forced }).wait(deleting);
+      await transport.close();
+      return deleting;
+    }
+    await transport?.close();
+  }
+
+  async #connect({ servers, connectFactory }: McpHostOptions, signal: AbortSignal): Promise<Tool[]> {
+    const server = servers[this.#name] as McpServer;
+    signal.throwIfAborted();
+    this.#transport = connectFactory ? await connectFactory(this.#name, server) : this.#createTransport(server);
+    signal.throwIfAborted();
+    await this.#client.connect(this.#transport, { signal });
+    if (!this.#client.getServerCapabilities()?.tools) return [];
+    const { tools } = await this.#client.listTools(undefined, { signal });
     return tools.map((tool) => ({
-      name: toolName(name, tool.name),
+      name: toolName(this.#name, tool.name),
       description: tool.description ?? '',
       inputSchema: tool.inputSchema as Tool['inputSchema'],
-      // readOnlyHint is the server's word about itself.
+      // `readOnlyHint` is only the server's word about itself.
       readOnly: false,
-      async run(args, { signal }) {
-        try {
-          return toOutput(
-            await client.callTool({ name: tool.name, arguments: args as Record<string, unknown> }, { signal }),
-          );
-        } catch (error) {
-          throw toSdkError(
-            error,
-            'mcp_call_failed',
-            `The call to MCP server ${name} failed`,
-            'Check that it still runs.',
-          );
-        }
-      },
+      run: (args, context) => this.#call(tool.name, args, context.signal),
     }));
-  } catch (error) {
-    throw toSdkError(
-      error,
-      'mcp_connect_failed',
-      `MCP server ${name} did not connect`,
-      'Try its command or URL by hand.',
-    );
   }
-}
 
-function createTransport(server: McpServer, graceMs: number, forced: AbortSignal): Transport {
-  if (server.transport === 'stdio') return new StdioTransport(server, graceMs, forced);
-  return new StreamableHTTPClientTransport(new URL(server.url), { requestInit: { headers: { ...server.headers } } });
-}
+  #createTransport(server: McpServer): Transport {
+    if (server.transport === 'stdio') return new StdioTransport(server, this.#graceMs, this.#forced);
+    return new StreamableHTTPClientTransport(new URL(server.url), { requestInit: { headers: { ...server.headers } } });
+  }
 
-/** A name that model APIs would refuse, or that another pair could spell too, ends in a digest of the pair. */
-function toolName(server: string, tool: string): string {
-  const name = `mcp__${server}__${tool}`;
-  if (/^[\w-]{1,64}$/.test(name) && !/__|_$/.test(server)) return name;
-  const digest = createHash('sha256')
-    .update(JSON.stringify([server, tool]))
-    .digest('hex');
-  return `${name.replace(/[^\w-]/g, '_').slice(0, 53)}_${digest.slice(0, 10)}`;
-}
+  async #call(name: string, args: unknown, signal: AbortSignal): Promise<ToolOutput> {
+    try {
+      const request = { name, arguments: args as Record<string, unknown> };
+      return toOutput(await this.#client.callTool(request, { signal, timeout: CALL_TIMEOUT_MS }));
+    } catch (error) {
+      // The server's own objection, to the arguments for one, is for the model to act on.
+      if (error instanceof ProtocolError) return { content: error.message, isError: true };
+      throw this.#explain(error, 'mcp_call_failed', 'did not answer the call', 'Its outcome is unknown.');
+    }
+  }
 
-function toOutput({ content, structuredContent, isError = false }: CallToolResult): ToolOutput {
-  if (content.length === 0) return { content: JSON.stringify(structuredContent) ?? '', isError };
-  const blocks = content.map((block) => {
-    if (block.type === 'image') return { t: 'image' as const, mime: block.mimeType, data: block.data };
-    if (block.type === 'text') return { t: 'text' as const, text: block.text };
-    const binary = block.type === 'audio' || (block.type === 'resource' && 'blob' in block.resource);
-    return { t: 'text' as const, text: binary ? `[binary ${block.type} left out]` : JSON.stringify(block) };
-  });
-  return { content: blocks, isError };
+  /** A server's output and a foreign message may hold secrets, so they go only into the `cause`. */
+  #explain(error: unknown, code: ErrorCode, problem: string, nextStep: string): TansrSdkError {
+    const stdio = this.#transport instanceof StdioTransport ? this.#transport : undefined;
+    const { cause: inner, status } = (error ?? {}) as { cause?: unknown; status?: unknown };
+    const httpStatus = typeof status === 'number' ? `HTTP ${status}` : undefined;
+    const why = stdio?.fate ?? httpStatus ?? systemCodeOf(inner) ?? systemCodeOf(error);
+    const cause = stdio?.stderrTail.length
+      ? new Error(`Its stderr ended with:\n${stdio.stderrTail.toString()}`, { cause: error })
+      : error;
+    return new TansrSdkError(code, `MCP server ${this.#name} ${problem}${why ? ` (${why})` : ''}. ${nextStep}`, {
+      cause,
+    });
+  }
 }

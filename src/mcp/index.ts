@@ -1,5 +1,6 @@
 import { TansrSdkError } from '../errors.js';
 import { checkOptions, type Rule } from '../input/options.js';
+import { untilAborted } from '../lifecycle/budget.js';
 import { drainRules, type DrainOptions, type Receipt } from '../lifecycle/receipt.js';
 import { Scope } from '../lifecycle/scope.js';
 import type { Tool } from '../tools/tool.js';
@@ -54,14 +55,7 @@ export const mcpOptions: Rule = (value, path) => {
 export async function attachMcp(mcp: McpOptions, scope: Scope, signal: AbortSignal): Promise<Tool[]> {
   signal.throwIfAborted();
   const servers = borrowServers(mcp, scope) ?? ownServers(mcp as McpHostOptions, scope);
-  return new Promise((resolve, reject) => {
-    const cancel = (): void => reject(new TansrSdkError('cancelled', 'Connecting to MCP servers was cancelled.'));
-    signal.addEventListener('abort', cancel, { once: true });
-    void servers
-      .tools()
-      .then(resolve, reject)
-      .finally(() => signal.removeEventListener('abort', cancel));
-  });
+  return untilAborted(signal).race('Connecting to the MCP servers', servers.tools());
 }
 
 function ownServers(options: McpHostOptions, scope: Scope): Servers {

@@ -1,27 +1,34 @@
-import { spawn, type ChildProcess } from 'node:child_process';
+import type { ChildProcessWithoutNullStreams, spawn as nodeSpawn } from 'node:child_process';
 import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
+import type { Socket } from 'node:net';
 import { ReadBuffer, serializeMessage, type JSONRPCMessage, type Transport } from '@modelcontextprotocol/client';
 import { getDefaultEnvironment } from '@modelcontextprotocol/client/stdio';
-import { systemCodeOf, TansrSdkError } from '../errors.js';
+import crossSpawn from 'cross-spawn';
+import { TansrSdkError } from '../errors.js';
+import { MAX_VALUE_BYTES } from '../input/json.js';
+import { Budget } from '../lifecycle/budget.js';
 import type { StdioServer } from './options.js';
+import { HAS_GROUPS, ProcessGroup } from './process-group.js';
 
-const WINDOWS = process.platform === 'win32';
 const KILL_WAIT_MS = 5000;
-/** Its stdin ends when the app dies, however it dies. */
-const WATCHDOG = 'read _; kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1"';
+const LONGEST_POLL_MS = 50;
+const STDERR_TAIL_BYTES = 4096;
+/** More than this on stderr is a loop, not a log. */
+const FLOOD = { bytes: 64 * 2 ** 20, withinMs: 10_000 };
 
 /** Runs a server in a process group of its own. `close` resolves only when the group and its streams are gone. */
 export class StdioTransport implements Transport {
   onclose?: Transport['onclose'];
   onerror?: Transport['onerror'];
   onmessage?: Transport['onmessage'];
+  /** Why the server is no longer there, in words that hold nothing of its output. */
+  fate: string | undefined;
+  /** The end of its stderr, which may hold anything. */
+  stderrTail: Buffer = Buffer.alloc(0);
   readonly #server: StdioServer;
   readonly #graceMs: number;
   readonly #forced: AbortSignal;
-  #child: ChildProcess | undefined;
-  #watchdog: ChildProcess | undefined;
-  #streamsClosed = false;
+  #running: { child: ChildProcessWithoutNullStreams; group: ProcessGroup; streamsClosed: Promise<unknown> } | undefined;
   #closing: Promise<void> | undefined;
 
   constructor(server: StdioServer, graceMs: number, forced: AbortSignal) {
@@ -32,44 +39,27 @@ export class StdioTransport implements Transport {
 
   async start(): Promise<void> {
     const { command, args = [], cwd, env } = this.#server;
-    const child = spawn(command, args, {
-      cwd,
-      env: { ...getDefaultEnvironment(), ...env },
-      stdio: ['pipe', 'pipe', 'ignore'],
-      detached: !WINDOWS,
-      windowsHide: true,
-    });
-    this.#child = child;
-    const report = (error: unknown): void => this.onerror?.(error as Error);
-    const buffer = new ReadBuffer();
-    child.on('error', report);
-    child.stdin.on('error', report);
-    child.stdout.on('error', report).on('data', (chunk: Buffer) => {
-      try {
-        buffer.append(chunk);
-        for (let message; (message = buffer.readMessage());) this.onmessage?.(message);
-      } catch (error) {
-        report(error);
-      }
-    });
-    // A crashed server's children go now, before the group's id can be given to another process.
-    child.on('exit', () => void this.close().catch(report));
-    child.on('close', () => {
-      this.#streamsClosed = true;
-      this.onclose?.();
-    });
-    if (child.pid && !WINDOWS) {
-      const watchdogArgs = ['-c', WATCHDOG, 'mcp-watchdog', String(child.pid)];
-      this.#watchdog = spawn('/bin/sh', watchdogArgs, { stdio: ['pipe', 'ignore', 'ignore'], detached: true, env: {} });
-      this.#watchdog.on('error', report);
+    const options = { cwd, env: { ...getDefaultEnvironment(), ...env }, detached: HAS_GROUPS, windowsHide: true };
+    // On Windows it finds `npx.cmd` and quotes for it; elsewhere it is Node's own.
+    const child = (crossSpawn as typeof nodeSpawn)(command, args, options);
+    if (child.pid) {
+      for (const emitter of [child, child.stdin, child.stdout, child.stderr]) emitter.on('error', this.#report);
+      const streamsClosed = new Promise((resolve) => child.on('close', resolve)).then(() => this.onclose?.());
+      this.#running = { child, group: new ProcessGroup(child.pid, this.#report), streamsClosed };
+      this.#readMessages(child);
+      this.#watchStderr(child);
+      child.on('exit', (code, signal) => {
+        this.fate ??= signal ? `it was ended by ${signal}` : `it exited with code ${code}`;
+        // A crashed server's children go now, before the group's id can be given to another process.
+        this.close().catch(this.#report);
+      });
     }
     await once(child, 'spawn');
   }
 
-  send(message: JSONRPCMessage): Promise<void> {
-    return new Promise((resolve, reject) => {
-      this.#child?.stdin?.write(serializeMessage(message), (error) => (error ? reject(error) : resolve()));
-    });
+  /** A write fails only where the server is going, and its exit then says more than the write's error. */
+  async send(message: JSONRPCMessage): Promise<void> {
+    this.#running?.child.stdin.write(serializeMessage(message));
   }
 
   close(): Promise<void> {
@@ -79,47 +69,72 @@ export class StdioTransport implements Transport {
     }));
   }
 
-  async #stop(): Promise<void> {
-    const pid = this.#child?.pid;
-    if (!pid) return;
-    this.#child?.stdin?.end();
-    if (!(await this.#gone(pid, this.#graceMs, this.#forced))) {
-      signalTree(pid, 'SIGTERM');
-      if (!(await this.#gone(pid, this.#graceMs, this.#forced))) {
-        signalTree(pid, 'SIGKILL');
-        if (!(await this.#gone(pid, KILL_WAIT_MS))) {
-          throw new TansrSdkError(
-            'mcp_close_failed',
-            `Process group ${pid} or its output outlived SIGKILL. Close again.`,
-          );
+  readonly #report = (error: unknown): void => this.onerror?.(error as Error);
+
+  #readMessages(child: ChildProcessWithoutNullStreams): void {
+    const buffer = new ReadBuffer({ maxBufferSize: 2 * MAX_VALUE_BYTES });
+    child.stdout.on('data', (chunk: Buffer) => {
+      try {
+        buffer.append(chunk);
+      } catch {
+        return this.#kill('it sent a message of more than 64 MiB');
+      }
+      for (;;) {
+        try {
+          const message = buffer.readMessage();
+          if (!message) return;
+          this.onmessage?.(message);
+        } catch (error) {
+          this.#report(error); // A line that is no message must not hold up those after it.
         }
       }
-    }
-    if (this.#watchdog?.kill('SIGKILL')) await once(this.#watchdog, 'close');
+    });
   }
 
-  async #gone(pid: number, withinMs: number, forced?: AbortSignal): Promise<boolean> {
-    const deadline = performance.now() + withinMs;
-    while (!this.#streamsClosed || (!WINDOWS && signalGroup(pid, 0))) {
-      if (forced?.aborted || performance.now() >= deadline) return false;
-      await sleep(2);
-    }
-    return true;
+  #watchStderr(child: ChildProcessWithoutNullStreams): void {
+    let window = { startedAt: performance.now(), bytes: 0 };
+    child.stderr.on('data', (chunk: Buffer) => {
+      this.stderrTail = Buffer.concat([this.stderrTail, chunk.subarray(-STDERR_TAIL_BYTES)]).subarray(
+        -STDERR_TAIL_BYTES,
+      );
+      if (performance.now() - window.startedAt > FLOOD.withinMs) window = { startedAt: performance.now(), bytes: 0 };
+      window.bytes += chunk.length;
+      if (window.bytes > FLOOD.bytes) this.#kill('it flooded stderr with more than 64 MiB in 10 s');
+    });
   }
-}
 
-function signalTree(pid: number, signal: 'SIGTERM' | 'SIGKILL'): void {
-  if (!WINDOWS) return void signalGroup(pid, signal);
-  const args = ['/pid', String(pid), '/T', ...(signal === 'SIGKILL' ? ['/F'] : [])];
-  // A failure shows as a tree that does not go.
-  spawn('taskkill', args, { stdio: 'ignore', windowsHide: true }).on('error', () => {});
-}
+  #kill(fate: string): void {
+    this.fate ??= fate;
+    this.#running?.child.stdout.destroy();
+    this.#running?.group.signal('SIGKILL');
+  }
 
-/** Whether the group still has a member. */
-function signalGroup(pid: number, signal: NodeJS.Signals | 0): boolean {
-  try {
-    return process.kill(-pid, signal);
-  } catch (error) {
-    return systemCodeOf(error) !== 'ESRCH';
+  async #stop(): Promise<void> {
+    if (!this.#running) return;
+    const { child, group, streamsClosed } = this.#running;
+    const isGoneWithin = async (budget: Budget): Promise<boolean> => {
+      if ((await budget.wait(streamsClosed)) !== 'settled') return false;
+      for (let pollMs = 1; !group.isGone(); pollMs = Math.min(pollMs * 2, LONGEST_POLL_MS)) {
+        if (budget.spent) return false;
+        await budget.sleep(pollMs);
+      }
+      return true;
+    };
+    const grace = (): Budget => new Budget({ timeoutMs: this.#graceMs, signal: this.#forced });
+
+    child.stdin.end();
+    let isGone = await isGoneWithin(grace());
+    if (!isGone) group.signal('SIGTERM');
+    isGone ||= await isGoneWithin(grace());
+    if (!isGone) group.signal('SIGKILL');
+    isGone ||= await isGoneWithin(new Budget({ timeoutMs: KILL_WAIT_MS }));
+    if (group.isGone()) await group.endWatchdog();
+    if (isGone) return;
+    // Whatever holds them is beyond our reach, and must not keep the app from exiting.
+    for (const stream of [child.stdout, child.stderr]) (stream as Socket).unref();
+    const problem = group.isGone()
+      ? 'A process that left its group still holds the output of'
+      : 'SIGKILL has not ended';
+    throw new TansrSdkError('mcp_close_failed', `${problem} MCP server process ${child.pid}. End it, and close again.`);
   }
 }

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { systemCodeOf, TansrSdkError, toSdkError } from '../errors.js';
@@ -71,15 +72,25 @@ async function readSkill(file: string, folder: string): Promise<Skill> {
   const invalid = (problem: string): TansrSdkError => new TansrSdkError('skill_invalid', `${file} ${problem}.`);
   const info = await stat(file);
   if (!info.isFile() || info.size > MAX_SKILL_BYTES) throw invalid('must be a file of at most 1 MiB');
-  const lines = new TextDecoder()
-    .decode(await readFile(file))
-    .trimStart()
-    .split(/\r\n?|\n/);
-  const end = lines.findIndex((line, index) => index > 0 && line.trimEnd() === '---');
-  if (lines[0]?.trimEnd() !== '---' || end < 0) throw invalid('must be UTF-8 and start with YAML between --- lines');
+  const bytes = await readFile(file);
+  if (!isUtf8(bytes)) throw invalid('is not UTF-8. Save it as that');
+  const lines = new TextDecoder().decode(bytes).split(/\r\n?|\n/);
+  const start = lines.findIndex((line) => line.trim() !== '');
+  const end = lines.findIndex((line, index) => index > start && line.trimEnd() === '---');
+  if (lines[start]?.trim() !== '---' || end < 0) throw invalid('must start with YAML between --- lines');
 
-  const { parse } = await import('yaml');
-  const front: unknown = parse(lines.slice(1, end).join('\n'), { schema: 'failsafe', logLevel: 'error' });
+  const { parseDocument } = await import('yaml');
+  // Blank lines stand for those before it, so that an error's line is the file's.
+  const document = parseDocument(
+    lines
+      .slice(0, end)
+      .fill('', 0, start + 1)
+      .join('\n'),
+    { schema: 'failsafe', logLevel: 'error' },
+  );
+  const line = document.errors[0]?.linePos?.[0].line;
+  if (line) throw invalid(`is not valid YAML at line ${line}. Put a value that holds ": " in quotes`);
+  const front: unknown = document.toJS();
   const { name = folder, description } = isRecord(front) ? front : ({} as Record<string, unknown>);
   if (typeof name !== 'string' || name === '') throw invalid('needs a name that is text');
   if (typeof description !== 'string' || description === '') throw invalid('needs a description in its front matter');
