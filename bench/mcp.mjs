@@ -12,8 +12,17 @@ const stubborn = { command: process.execPath, args: [pathOf('../__tests__/fixtur
 const OFFICIAL = "the official client's close()";
 
 export default async function () {
-  const [one, official, twenty] = await inTurn(3, () => closeOurs(polite, 1), () => closeOfficial(polite), () => closeOurs(polite, 20));
-  const tree = await inTurn(1, () => closeOurs(stubborn, 1), () => closeOfficial(stubborn, endTree));
+  const [one, official, twenty] = await inTurn(
+    3,
+    () => closeOurs(polite, 1),
+    () => closeOfficial(polite),
+    () => closeOurs(polite, 20),
+  );
+  const tree = await inTurn(
+    1,
+    () => closeOurs(stubborn, 1),
+    () => closeOfficial(stubborn, endTree),
+  );
   return [
     costs('Close an MCP server', OFFICIAL, [one, official], 1.25),
     costs('Close 20 MCP servers', 'closing one', [twenty, one], 1.5),

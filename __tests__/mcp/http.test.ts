@@ -6,7 +6,7 @@ import { afterEach, expect, test } from '@jest/globals';
 import { createMcpHost } from '../../src/index.js';
 import { runScript } from '../support/fixture-process.js';
 import { toolSession } from '../support/mcp.js';
-import { freePort } from '../support/services.js';
+import { freePort } from '../support/services.mjs';
 import { outcomeOf } from '../support/world.js';
 
 const stops = [];

@@ -3,7 +3,7 @@ import KeyvRedis from '@keyv/redis';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { Keyv } from 'keyv';
 import { entriesSuite } from '../support/entries-suite.js';
-import { startPostgres, startRedis } from '../support/services.js';
+import { startPostgres, startRedis } from '../support/services.mjs';
 import { outcomeOf, world } from '../support/world.js';
 
 describe('on Redis', () => {

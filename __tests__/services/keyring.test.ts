@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { afterEach, expect, test } from '@jest/globals';
 import { filesBelow, temporaryDirectory } from '../support/basics.js';
-import { requireProgram } from '../support/services.js';
+import { requireProgram } from '../support/services.mjs';
 
 const run = promisify(execFile);
 const fixture = fileURLToPath(new URL('../fixtures/keyring-store.mjs', import.meta.url));

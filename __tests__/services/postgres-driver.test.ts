@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, jest, test } from '@jest/globals';
 import { createPostgresStorage } from '../../src/postgres.js';
 import { collect } from '../support/basics.js';
-import { startPostgres } from '../support/services.js';
+import { startPostgres } from '../support/services.mjs';
 
 let postgres, pool;
 let schemas = 0;

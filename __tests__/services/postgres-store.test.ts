@@ -3,7 +3,7 @@ import { createPostgresStorage } from '../../src/postgres.js';
 import { createSessionStore } from '../../src/store/create-store.js';
 import { storeConformance } from '../../src/testing/store-conformance.js';
 import { testKey, user } from '../support/basics.js';
-import { startPostgres } from '../support/services.js';
+import { startPostgres } from '../support/services.mjs';
 
 let postgres;
 let schemas = 0;

@@ -2,7 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { afterAll, afterEach, beforeAll, expect, test } from '@jest/globals';
-import { startPostgres, startRedis } from '../support/services.js';
+import { startPostgres, startRedis } from '../support/services.mjs';
 
 const fixture = fileURLToPath(new URL('../fixtures/replica.mjs', import.meta.url));
 const WAIT_MS = 60_000;
