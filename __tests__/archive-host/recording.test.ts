@@ -183,8 +183,9 @@ test('a session quota keeps the turn that crosses it, and refuses the next befor
 });
 
 test("an end user's quota counts their sessions alone, and a delete frees it", async () => {
-  const { directory, record } = machine();
-  await record('old', [exchange('a', 'x'.repeat(3000))], { endUserId: 'ann' });
+  const earlier = machine();
+  const { directory } = earlier;
+  await earlier.record('old', [exchange('a', 'x'.repeat(3000))], { endUserId: 'ann' });
   const app = machine({ directory, quota: { endUserBytes: 2000 } });
   await app.record('bobs', [turn(1)], { endUserId: 'bob' });
   const session = await app.host.open({ mode: 'fresh', sessionId: 'new', endUserId: 'ann' });

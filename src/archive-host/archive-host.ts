@@ -93,6 +93,6 @@ export function createNodeArchiveHost(options: ArchiveHostOptions): ArchiveHost 
     },
 
     exportArchive: (request) => exportArchive(archive, request),
-    importArchive: (request) => importArchive(core, request),
+    importArchive: (request) => importArchive(archive, request),
   });
 }

@@ -16,12 +16,12 @@ export interface ArchiveHostOptions extends HostOptions {
 /** The inside of an archive host: the shared core, and a recorder for each session that is open on it. */
 export class Archive {
   readonly core: HostCore;
-  readonly #quota: Quota | undefined;
+  readonly quota: Quota | undefined;
   readonly #recorders = new Map<string, Recorder>();
 
   constructor(options: ArchiveHostOptions) {
     this.core = new HostCore('archive', options, options.archive, { join: (log, session) => this.#join(log, session) });
-    this.#quota = options.quota && new Quota(this.core.journal, options.quota);
+    this.quota = options.quota && new Quota(this.core.journal, options.quota);
   }
 
   /** Authorized, and with every turn that has ended on this host. The caller closes it. */
@@ -55,7 +55,8 @@ export class Archive {
     const { sessionId, identity } = session;
     refuseUnfinishedImport(log);
     const recorder = await Recorder.join(log, session);
-    const quota = this.#quota;
+    const quota = this.quota;
+    quota?.count(sessionId, identity);
     this.#recorders.set(sessionId, recorder);
     return {
       admitTurn: quota && (() => recorder.writes.settled().then(() => quota.admit(sessionId, identity))),

@@ -36,9 +36,7 @@ export class Quota {
     }
     if (endUserBytes === undefined) return;
     const key = keyOf(owner);
-    const sessions = await this.#sessions();
-    const owned = (sessions.get(key) ?? new Set<string>()).add(sessionId);
-    sessions.set(key, owned);
+    const owned = addTo(await this.#sessions(), owner, sessionId);
     let usedBytes = 0;
     for (const id of owned) {
       const entry = await this.#journal.stat(id);
@@ -46,6 +44,11 @@ export class Quota {
       if (entry && recorded && keyOf(recorded) === key) usedBytes += entry.sizeBytes;
     }
     if (usedBytes >= endUserBytes) throw exceeded("The end user's archive", endUserBytes, 'Delete older sessions');
+  }
+
+  /** A session that this host has opened or imported counts at once, not from the next scan. */
+  count(sessionId: string, owner: Owner): void {
+    this.#scan?.sessions.then((sessions) => addTo(sessions, owner, sessionId)).catch(() => {});
   }
 
   #sessions(): Promise<SessionsByOwner> {
@@ -64,10 +67,17 @@ export class Quota {
     const sessions: SessionsByOwner = new Map();
     for (const entry of await this.#journal.list()) {
       const owner = ownerIn(entry);
-      if (owner) sessions.set(keyOf(owner), (sessions.get(keyOf(owner)) ?? new Set<string>()).add(entry.sessionId));
+      if (owner) addTo(sessions, owner, entry.sessionId);
     }
     return sessions;
   }
+}
+
+/** Gives all of that owner's. */
+function addTo(sessions: SessionsByOwner, owner: Owner, sessionId: string): Set<string> {
+  const owned = (sessions.get(keyOf(owner)) ?? new Set<string>()).add(sessionId);
+  sessions.set(keyOf(owner), owned);
+  return owned;
 }
 
 function keyOf({ applicationScopeId, endUserId }: Owner): string {

@@ -45,7 +45,8 @@ export async function readPage(log: LogReader, request: PageRequest): Promise<Ar
     return { records, nextAfterSequence: records.at(-1)?.sequence ?? afterSequence?.toString() ?? null, complete };
   };
 
-  const batches = isBackwards ? log.backwards(Number(beforeSequence)) : log.forwards(Number(afterSequence ?? 0) + 1);
+  const before = Math.max(1, Number(beforeSequence));
+  const batches = isBackwards ? log.backwards(before) : log.forwards(Number(afterSequence ?? 0) + 1);
   for await (const batch of batches) {
     for (const stored of batch) {
       sizeBytes += stored.sizeBytes;

@@ -1,8 +1,8 @@
 import { Readable } from 'node:stream';
-import type { HostCore } from '../../host/core.js';
 import { callerRules, everyoneRules, type Caller, type Everyone } from '../../host/options.js';
 import { callback, checkOptions, integer, required, rule, type Rules } from '../../input/options.js';
 import type { Owner } from '../../store/ownership.js';
+import type { Archive } from '../archive.js';
 import { checkExport, type StagedSession } from './check.js';
 import { planImport } from './plan-import.js';
 import { Progress, type ProgressListener } from './progress.js';
@@ -33,8 +33,9 @@ const importRules: Rules<ImportRequest> = {
   onProgress: callback,
 };
 
-export async function importArchive(core: HostCore, request: ImportRequest): Promise<ImportResult> {
+export async function importArchive(archive: Archive, request: ImportRequest): Promise<ImportResult> {
   checkOptions('importArchive', request, importRules);
+  const { core } = archive;
   const own = { ...request };
   // It may fail before it is read, as a file that is not there does. Reading it then reports that.
   const stream = own.source instanceof Readable ? own.source.on('error', () => {}) : undefined;
@@ -47,7 +48,7 @@ export async function importArchive(core: HostCore, request: ImportRequest): Pro
       const spool = new Spool();
       try {
         const files = await unpack(own.source, { spool, limits: own, progress, signal });
-        return await storeAll(core, own, await checkExport(new StagedTree(files, spool, signal)), progress);
+        return await storeAll(archive, own, await checkExport(new StagedTree(files, spool, signal)), progress);
       } finally {
         spool.close();
       }
@@ -60,7 +61,7 @@ export async function importArchive(core: HostCore, request: ImportRequest): Pro
 
 /** Every session is authorized and compared with what is there before the first is written. */
 async function storeAll(
-  core: HostCore,
+  { core, quota }: Archive,
   request: ImportRequest,
   sessions: readonly StagedSession[],
   progress: Progress,
@@ -81,6 +82,7 @@ async function storeAll(
   for (const session of sessions) {
     core.signal.throwIfAborted();
     const isStored = wanted.has(session) && (await storeSession(core, session, ownerFor(session)));
+    quota?.count(session.sessionId, ownerFor(session));
     (isStored ? result.imported : result.unchanged).push(session.sessionId);
     await progress.addSession();
   }
