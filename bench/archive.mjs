@@ -17,7 +17,7 @@ const HEAP_MIB = 256;
 export default async function () {
   const directory = mkdtempSync(join(tmpdir(), 'tansr-bench-'));
   try {
-    return [await exportBesideTar(join(directory, 'many')), ...(await largeArchive(join(directory, 'large')))];
+    return [...(await exportBesideTar(join(directory, 'many'))), ...(await largeArchive(join(directory, 'large')))];
   } finally {
     rmSync(directory, { recursive: true, force: true });
   }
@@ -52,17 +52,15 @@ async function exportBesideTar(directory) {
   await host.dispose();
 
   const [ours, streaming, blocking] = Object.values(times).map((list) => list.sort((a, b) => a - b)[ROUNDS >> 1]);
-  if (process.env.SHOW) console.log(times);
-  const peer = Math.min(streaming, blocking);
-  return {
+  return Object.entries({ async: streaming, sync: blocking }).map(([mode, peer]) => ({
     work: `Export ${SESSIONS} sessions of ${TURNS} turns`,
-    beside: `node-tar (${peer === blocking ? 'sync' : 'async'}, its faster mode), a file a turn`,
+    beside: `node-tar (${mode}), a file a turn`,
     ours,
     peer,
     unit: 'ms',
     ratio: peer / ours,
     target: { atLeast: 2 },
-  };
+  }));
 }
 
 /** Each step is a process that dies if its heap outgrows the limit. Its whole memory is set against the data. */
