@@ -1,0 +1,52 @@
+import { createHash, timingSafeEqual } from 'node:crypto';
+import { once } from 'node:events';
+import { invalidOption } from '../../input/options.js';
+import { startServer } from '../../serve/index.js';
+import { EXIT } from '../exit.js';
+import { note } from '../output.js';
+import type { AgentOptions } from './assembly.js';
+import { runFrontEnd } from './command.js';
+
+export interface ServeOptions extends AgentOptions {
+  readonly host: string;
+  readonly port: number;
+  readonly graceMs: number;
+}
+
+/** One token is one end user. An app with many calls `startServer` with its own `authenticate`. */
+export async function serve(options: ServeOptions): Promise<void> {
+  const token = process.env.TANSR_SERVE_TOKEN ?? '';
+  if (!/^[!-~]{16,}$/.test(token)) {
+    throw invalidOption('TANSR_SERVE_TOKEN', 'must be set to a secret of 16 or more ASCII characters, without spaces');
+  }
+  const expected = digest(token);
+  const isBearer = (request: Request): boolean => {
+    const given = /^Bearer +(\S+)$/i.exec(request.headers.get('authorization') ?? '')?.[1];
+    return given !== undefined && timingSafeEqual(digest(given), expected);
+  };
+
+  await runFrontEnd(options, {
+    async work(assembly, stop) {
+      const server = await startServer({
+        host: options.host,
+        port: options.port,
+        authenticate: (request) => (isBearer(request) ? { endUserId: 'bearer' } : null),
+        createSession: ({ mode, sessionId, endUserId }) => assembly.open({ mode, sessionId, endUserId }),
+      });
+      process.stdout.write(`Listening on ${server.url}\n`);
+      if (!stop.signal.aborted) await once(stop.signal, 'abort');
+
+      note('Stopping: new work is refused.');
+      await server.drain({ timeoutMs: options.graceMs });
+      // Only closes the sessions: the shutdown that follows observes them, within its one budget.
+      await server.settleResources({ timeoutMs: 0 });
+      await server.close();
+      return EXIT.done;
+    },
+  });
+}
+
+/** Of one length whatever the token's, as `timingSafeEqual` needs. */
+function digest(token: string): Buffer {
+  return createHash('sha256').update(token).digest();
+}

@@ -1,0 +1,56 @@
+import type { AbortReason, SessionEvent, ToolContent } from '../../index.js';
+import { textOf } from '../../model/messages.js';
+import { note } from '../output.js';
+import { safeText } from '../terminal.js';
+
+const SUMMARY_LENGTH = 160;
+
+const ENDINGS: Record<AbortReason, string | undefined> = {
+  interrupted: 'Interrupted.',
+  closed: 'Interrupted.',
+  max_turns: 'Stopped at the limit of model requests. Raise it with --max-turns.',
+  model_error: undefined, // Its `turn.error` has said why.
+};
+
+/** Shows a session to a person: the replies on standard output, and all else on standard error. */
+export class Transcript {
+  #isMidLine = false;
+
+  show(event: SessionEvent): void {
+    switch (event.type) {
+      case 'msg.text.delta':
+        return this.#write(event.text);
+      case 'tool.proposed':
+        return this.note(`→ ${event.name} ${shorten(JSON.stringify(event.args))}`);
+      case 'tool.failed':
+        return this.note(`✗ ${event.name}: ${shorten(textIn(event.content))}`);
+      case 'turn.error':
+        return this.note(`${event.code}: ${event.message}`);
+      case 'turn.aborted':
+        return this.note(ENDINGS[event.reason]);
+      case 'turn.completed':
+        return this.note(event.stopReason === 'max_tokens' ? "The reply was cut off at the model's limit." : undefined);
+    }
+  }
+
+  /** Ends the reply's line first. */
+  note(text: string | undefined): void {
+    if (this.#isMidLine) this.#write('\n');
+    if (text) note(text);
+  }
+
+  #write(text: string): void {
+    if (text === '') return;
+    // A file or another program gets the reply as it is.
+    process.stdout.write(process.stdout.isTTY ? safeText(text) : text);
+    this.#isMidLine = !text.endsWith('\n');
+  }
+}
+
+function textIn(content: ToolContent): string {
+  return typeof content === 'string' ? content : textOf(content);
+}
+
+function shorten(text: string): string {
+  return text.length > SUMMARY_LENGTH ? `${text.slice(0, SUMMARY_LENGTH).toWellFormed()}…` : text;
+}

@@ -1,0 +1,37 @@
+import type { PendingWork, Session } from '../../index.js';
+import { Budget } from '../../lifecycle/budget.js';
+import { note } from '../output.js';
+
+/** Work that is over sooner is not worth a line. */
+const QUIET_MS = 300;
+
+/** Closing would abort the model's background tasks, so an orderly end lets them finish first. */
+export async function awaitBackgroundTasks(session: Session, signal: AbortSignal): Promise<void> {
+  const announce = announcer('Ctrl-C gives up.');
+  for (let timeoutMs = 0; !signal.aborted; timeoutMs = QUIET_MS) {
+    const { pendingWork } = await session.drain({ timeoutMs, signal });
+    const tasks = pendingWork.filter(({ phase }) => phase === 'background');
+    if (tasks.length === 0 || signal.aborted) return;
+    announce(tasks);
+  }
+}
+
+/** Says what `sessions` are still doing for as long as `cleanup` takes. */
+export async function narrateCleanup(cleanup: Promise<unknown>, sessions: () => readonly Session[]): Promise<void> {
+  const announce = announcer('This takes 10 s at most.');
+  while ((await new Budget({ timeoutMs: QUIET_MS }).wait(cleanup)) !== 'settled') {
+    const receipts = await Promise.all(sessions().map((session) => session.drain({ timeoutMs: 0 })));
+    const pending = receipts.flatMap(({ pendingWork }) => pendingWork);
+    announce(pending.length > 0 ? pending : [{ name: 'the MCP servers and hosts to close' }]);
+  }
+}
+
+/** Speaks only of a change. */
+function announcer(advice: string): (work: readonly Pick<PendingWork, 'name'>[]) => void {
+  let shown: string | undefined;
+  return (work) => {
+    const names = [...new Set(work.map(({ name }) => name))].join(', ');
+    if (names !== shown) note(`Waiting for ${names}. ${advice}`);
+    shown = names;
+  };
+}
