@@ -39,7 +39,8 @@ test('variables are expanded once, with their defaults', async () => {
 });
 
 test.each([
-  ['', 'is not JSON'],
+  ['', 'is empty'],
+  ['```json\n{}\n```', 'code fence'],
   ['{\n"mcpServers": {\n"a": { "command": "SECRET", }}}', 'is not JSON at line 3'],
   ['{ "mcpServers": SECRET }', 'is not JSON'],
   [Buffer.from(`\ufeff${withServer({ command: 'SECRET' })}`, 'utf16le'), 'Save it as UTF-8'],

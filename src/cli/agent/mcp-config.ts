@@ -66,12 +66,13 @@ async function readText(file: string): Promise<string> {
 }
 
 function parse(file: string, source: string): unknown {
+  if (source.trim() === '') throw invalidOption(file, 'is empty. Add the servers, or leave out --mcp-config');
   try {
     return JSON.parse(source);
   } catch (error) {
     const position = / at position (\d+)/.exec((error as Error).message)?.[1];
     const where = position ? ` at line ${source.slice(0, Number(position)).split('\n').length}` : '';
-    throw invalidOption(file, `is not JSON${where}. Look for a comment, a trailing comma or a single backslash`);
+    throw invalidOption(file, `is not JSON${where}. Look for a comment, code fence, trailing comma or lone backslash`);
   }
 }
 
