@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
+import { addAgentCommands } from './agent/index.js';
 import { reportFailure, watchOutput } from './exit.js';
 import { addOperatorCommands } from './operator-commands.js';
 import { safeText } from './terminal.js';
@@ -23,6 +24,7 @@ Exit status: 0 done, 1 failed or partly done, 2 wrong usage.`,
   );
 
 addOperatorCommands(program);
+addAgentCommands(program);
 
 watchOutput();
 await program.parseAsync().catch(reportFailure);

@@ -1,11 +1,11 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import type { McpServerConfig } from '../../index.js';
+import type { McpServer } from '../../index.js';
 import { TansrSdkError, toSdkError } from '../../errors.js';
 import { boolean, checkOptions, httpUrl, invalidOption, isRecord, listOf } from '../../input/options.js';
 import { nonEmptyText, oneOf, record, recordOf, required, text, type Rule } from '../../input/options.js';
 
-export type McpServers = Readonly<Record<string, McpServerConfig>>;
+export type McpServers = Readonly<Record<string, McpServer>>;
 
 export interface McpConfig {
   readonly servers: McpServers;
@@ -17,7 +17,7 @@ const MAX_FILE_BYTES = 2 ** 20;
 const VARIABLE = /\$\{(?:env:)?(\w+)(?::-([^${}]*))?\}/g;
 
 const SHARED = { type: oneOf('stdio', 'http', 'streamable-http', 'streamableHttp'), disabled: boolean };
-const RULES: Record<McpServerConfig['transport'], Record<string, Rule>> = {
+const RULES: Record<McpServer['transport'], Record<string, Rule>> = {
   stdio: { ...SHARED, command: required(nonEmptyText), args: listOf(text), cwd: nonEmptyText, env: recordOf(text) },
   http: { ...SHARED, url: required(text), headers: recordOf(text) },
 };
@@ -28,7 +28,7 @@ export async function readMcpConfig(file: string, environment: NodeJS.ProcessEnv
   if (!isRecord(document) || !isRecord(document.mcpServers)) {
     throw invalidOption(file, 'must have the form { "mcpServers": { "name": { "command": … } } }');
   }
-  const servers: [string, McpServerConfig][] = [];
+  const servers: [string, McpServer][] = [];
   const ignored: string[] = [];
   for (const [name, value] of Object.entries(document.mcpServers)) {
     const path = `${file}: mcpServers.${name}`;
@@ -44,7 +44,7 @@ export async function readMcpConfig(file: string, environment: NodeJS.ProcessEnv
     }
     checkOptions(path, known, RULES[transport]);
     const { type: _type, disabled: _disabled, ...settings } = known;
-    const server = { transport, ...(expand(settings, path, environment) as object) } as McpServerConfig;
+    const server = { transport, ...(expand(settings, path, environment) as object) } as McpServer;
     if (server.transport === 'http') httpUrl(server.url, `${path}.url`);
     servers.push([name, server]);
   }
@@ -76,7 +76,7 @@ function parse(file: string, source: string): unknown {
   }
 }
 
-function transportOf(entry: Record<string, unknown>, path: string): McpServerConfig['transport'] {
+function transportOf(entry: Record<string, unknown>, path: string): McpServer['transport'] {
   if (entry.type === 'sse') throw unsupportedSse(path);
   if (entry.type) return entry.type === 'stdio' ? 'stdio' : 'http';
   if (!entry.command === !entry.url) throw invalidOption(path, 'needs either command or url');

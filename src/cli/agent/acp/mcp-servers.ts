@@ -1,6 +1,6 @@
 import { isAbsolute } from 'node:path';
-import type { McpServer, NewSessionRequest } from '@agentclientprotocol/sdk';
-import type { McpServerConfig } from '../../../index.js';
+import type { McpServer as AcpServer, NewSessionRequest } from '@agentclientprotocol/sdk';
+import type { McpServer } from '../../../index.js';
 import { invalidOption } from '../../../input/options.js';
 import { unsupportedSse, type McpServers } from '../mcp-config.js';
 
@@ -13,7 +13,7 @@ export function fromAcpServers({ cwd, mcpServers }: NewSessionRequest): McpServe
   return servers;
 }
 
-function toConfig(server: McpServer, cwd: string): McpServerConfig {
+function toConfig(server: AcpServer, cwd: string): McpServer {
   if ('command' in server) {
     return { transport: 'stdio', command: server.command, args: server.args, cwd, env: toRecord(server.env) };
   }
