@@ -45,7 +45,7 @@ async function editor({ start, cwd }, flags = []) {
 
 test('the official client drives a whole conversation, and loads it in a new process', async () => {
   const place = await workspace();
-  const first = await editor(place);
+  const first = await editor(place, ['--allow-tool', 'mcp__notes__env']);
   expect(first.greeting).toMatchObject({ protocolVersion: PROTOCOL_VERSION, agentCapabilities: { loadSession: true } });
   const sessionId = await first.open([notes]);
 

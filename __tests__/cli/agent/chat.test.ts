@@ -85,8 +85,8 @@ test('pasted lines are one prompt, and Ctrl-C drops a half-typed one', async () 
 });
 
 test("a model's escape sequences reach a terminal as text", async () => {
-  const { start, withNotes } = await workspace();
-  const chat = start(['chat', ...withNotes()], TERMINAL);
+  const { start } = await workspace();
+  const chat = start(['chat'], TERMINAL);
   chat.type('call \\u001b {"a":"\\u009b2J\\u202e"}\r/exit\r');
   const { stderr } = await chat.ended;
   expect(stderr).toContain('{"a":"\\u009b2J\\u202e"}');

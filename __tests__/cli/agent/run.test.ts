@@ -64,14 +64,12 @@ test.each([
   expect(serversAlive()).toEqual([false]);
 });
 
-test.each(['TANSR_TOKEN', 'TANSR_KEY'])(
-  'a read-only tool needs no flag, and its server is not given %s',
-  async (name) => {
-    const { start, withNotes } = await workspace();
-    const { stdout } = await start(['run', `call mcp__notes__env {"name":"${name}"}`, ...withNotes()]).ended;
-    expect(stdout).toBe('Result: unset\n');
-  },
-);
+test.each(['TANSR_TOKEN', 'TANSR_KEY'])('an MCP server is not given %s', async (name) => {
+  const { start, withNotes } = await workspace();
+  const { stdout } = await start(['run', '--allow-tools', `call mcp__notes__env {"name":"${name}"}`, ...withNotes()])
+    .ended;
+  expect(stdout).toBe('Result: unset\n');
+});
 
 test('a model error is exit status 1, with the reason and without the key', async () => {
   const { start } = await workspace();

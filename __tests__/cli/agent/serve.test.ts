@@ -34,9 +34,9 @@ test('serve listens on loopback, and answers only the bearer token', async () =>
   expect((await call('', {}, `bearer ${TANSR_SERVE_TOKEN}`)).ok).toBe(true);
 });
 
-test('sessions share one MCP server, whose writing tools need the flag', async () => {
+test('sessions share one MCP server, whose tools need a flag', async () => {
   const place = await workspace();
-  const server = await serve(place, place.withNotes());
+  const server = await serve(place, [...place.withNotes(), '--allow-tool', 'mcp__notes__env']);
   await server.converse(WRITE, 'did not give permission');
   await server.converse('call mcp__notes__env {"name":"TANSR_SERVE_TOKEN"}', 'Result: unset');
   expect(place.read('notes.txt')).toBe('');
@@ -66,7 +66,7 @@ test('a turn that outlasts the grace is interrupted and saved', async () => {
   const server = await serve(place, ['--grace-ms', '0']);
   const sessionId = await server.converse('hold', 'Half');
   server.child.kill('SIGINT');
-  expect((await server.ended).code).toBe(0);
+  expect(await server.ended).toMatchObject({ code: 0, stderr: expect.stringContaining('Interrupted 1 turn.') });
   expect(await place.savedTexts(sessionId)).toEqual(['hold', 'Half']);
 });
 

@@ -48,14 +48,14 @@ export async function workspace() {
     read,
     start,
     /** The flags for the notes server. */
-    withNotes(...args) {
+    withNotes: (...args) => {
       const mcpServers = { notes: { command: process.execPath, args: [notesServer, ...args] } };
       writeFileSync(join(cwd, 'mcp.json'), JSON.stringify({ mcpServers }));
       return ['--mcp-config', 'mcp.json'];
     },
     /** For each notes server that has started, whether it still runs. */
     serversAlive: () => read('pids').split('\n').filter(Boolean).map(isAlive),
-    async savedTexts(sessionId) {
+    savedTexts: async (sessionId) => {
       const store = createFileSessionStore({ dir: join(cwd, 'data', 'store'), key: testKey() });
       const { messages } = await store.get(sessionId);
       return messages.flatMap(({ blocks }) => blocks.flatMap((block) => (block.t === 'text' ? [block.text] : [])));

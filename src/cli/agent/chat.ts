@@ -89,10 +89,10 @@ class Chat {
     return this.#questions.run(undefined, async () => {
       if (this.#alwaysAllowed.has(name)) return 'allow';
       await eventsShown();
-      if (signal.aborted) return 'deny';
+      this.#transcript.endLine();
       // In full: what is cut from a summary could be the part that matters.
-      this.#transcript.note(`${name} wants to run with ${JSON.stringify(args)}`);
-      const entry = await this.#keyboard.ask(`Allow ${safeLine(name)}? [y]es, [N]o, [a]lways: `, signal);
+      const about = `${name} wants to run with ${JSON.stringify(args)}`;
+      const entry = await this.#keyboard.ask(about, `Allow ${safeLine(name)}? [y]es, [N]o, [a]lways: `, signal);
       const answer = entry?.trim().toLowerCase() ?? '';
       if (['a', 'always'].includes(answer)) this.#alwaysAllowed.add(name);
       return ['y', 'yes', 'a', 'always'].includes(answer) ? 'allow' : 'deny';

@@ -1,4 +1,5 @@
 import { createInterface, type Interface, type Key } from 'node:readline';
+import { note } from '../output.js';
 
 interface Reader {
   readonly prompt: string;
@@ -7,6 +8,7 @@ interface Reader {
 
 /** With this on, a terminal marks pasted text, so that its line ends are not taken for Enter. */
 const BRACKETED_PASTE = { on: '\x1b[?2004h', off: '\x1b[?2004l' };
+const CLEAR_LINE = '\r\x1b[K';
 
 /** What a person enters, for one reader at a time. From a pipe, each line is an entry. */
 export class Keyboard {
@@ -44,9 +46,12 @@ export class Keyboard {
   }
 
   /** Like `read`, but nothing that a person typed before they could see the question answers it. */
-  async ask(question: string, signal: AbortSignal): Promise<string | undefined> {
-    if (!this.#isTerminal || signal.aborted) return this.read(question, signal);
+  async ask(about: string, question: string, signal: AbortSignal): Promise<string | undefined> {
+    if (signal.aborted) return undefined;
     const draft = this.#takeDraft();
+    if (this.#isTerminal) process.stderr.write(CLEAR_LINE);
+    note(about);
+    if (!this.#isTerminal) return this.read(question, signal);
     const pasted = this.#pasted.splice(0);
     const answer = await this.#wait(question, signal);
     this.#pasted.unshift(...pasted);
@@ -101,7 +106,7 @@ export class Keyboard {
   }
 
   #takeDraft(): string {
-    const draft = this.#isClosed ? '' : this.#lines.line;
+    const draft = this.#isTerminal && !this.#isClosed ? this.#lines.line : '';
     if (draft) for (const name of ['e', 'u']) this.#lines.write(null, { ctrl: true, name });
     return draft;
   }

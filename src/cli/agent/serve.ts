@@ -2,8 +2,8 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
 import { invalidOption } from '../../input/options.js';
 import { startServer } from '../../serve/index.js';
-import { EXIT } from '../exit.js';
-import { note } from '../output.js';
+import { describeError, EXIT } from '../exit.js';
+import { count, note } from '../output.js';
 import type { AgentOptions } from './assembly.js';
 import { runFrontEnd } from './command.js';
 
@@ -32,14 +32,16 @@ export async function serve(options: ServeOptions): Promise<void> {
         port: options.port,
         authenticate: (request) => (isBearer(request) ? { endUserId: 'bearer' } : null),
         createSession: ({ mode, sessionId, endUserId }) => assembly.open({ mode, sessionId, endUserId }),
+        onError: (error) => note(describeError(error)),
       });
       process.stdout.write(`Listening on ${server.url}\n`);
       if (!stop.signal.aborted) await once(stop.signal, 'abort');
 
       note('Stopping: new work is refused.');
-      await server.drain({ timeoutMs: options.graceMs });
-      // Only closes the sessions: the shutdown that follows observes them, within its one budget.
-      await server.settleResources({ timeoutMs: 0 });
+      const { interrupted } = await server.drain({ timeoutMs: options.graceMs });
+      if (interrupted.length > 0)
+        note(`Interrupted ${count(interrupted.length, 'turn')}. --grace-ms allows more time.`);
+      // No `settleResources`: the assembly has the same sessions, and its shutdown observes them within one budget.
       await server.close();
       return EXIT.done;
     },

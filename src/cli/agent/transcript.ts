@@ -21,21 +21,26 @@ export class Transcript {
       case 'msg.text.delta':
         return this.#write(event.text);
       case 'tool.proposed':
-        return this.note(`→ ${event.name} ${shorten(JSON.stringify(event.args))}`);
+        return this.#note(`→ ${event.name} ${shorten(JSON.stringify(event.args))}`);
       case 'tool.failed':
-        return this.note(`✗ ${event.name}: ${shorten(textIn(event.content))}`);
+        return this.#note(`✗ ${event.name}: ${shorten(textIn(event.content))}`);
       case 'turn.error':
-        return this.note(`${event.code}: ${event.message}`);
+        return this.#note(`${event.code}: ${event.message}`);
       case 'turn.aborted':
-        return this.note(ENDINGS[event.reason]);
+        return this.#note(ENDINGS[event.reason]);
       case 'turn.completed':
-        return this.note(event.stopReason === 'max_tokens' ? "The reply was cut off at the model's limit." : undefined);
+        return this.#note(
+          event.stopReason === 'max_tokens' ? "The reply was cut off at the model's limit." : undefined,
+        );
     }
   }
 
-  /** Ends the reply's line first. */
-  note(text: string | undefined): void {
+  endLine(): void {
     if (this.#isMidLine) this.#write('\n');
+  }
+
+  #note(text: string | undefined): void {
+    this.endLine();
     if (text) note(text);
   }
 

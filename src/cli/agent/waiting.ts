@@ -10,7 +10,8 @@ export async function awaitBackgroundTasks(session: Session, signal: AbortSignal
   const announce = announcer('Ctrl-C gives up.');
   for (let timeoutMs = 0; !signal.aborted; timeoutMs = QUIET_MS) {
     const { pendingWork } = await session.drain({ timeoutMs, signal });
-    const tasks = pendingWork.filter(({ phase }) => phase === 'background');
+    // A task's own work is listed too, as `task/work`.
+    const tasks = pendingWork.filter(({ name, phase }) => phase === 'background' && !name.includes('/'));
     if (tasks.length === 0 || signal.aborted) return;
     announce(tasks);
   }
