@@ -5,8 +5,8 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { createFileSessionStore, createSession } from '@tansr/sdk';
-import { createNodeArchiveHost, createNodeCacheHost } from '@tansr/sdk/extensions';
+import { createFileSessionStore, createSession } from '../dist/index.js';
+import { createNodeArchiveHost, createNodeCacheHost } from '../dist/extensions/index.js';
 
 const MAIN = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 const SESSIONS = 10_000;

@@ -32,7 +32,10 @@ export class ProcessGroup {
   }
 
   signal(signal: 'SIGTERM' | 'SIGKILL'): void {
-    if (HAS_GROUPS) return void (this.#isGone || signalGroup(this.#id, signal));
+    if (HAS_GROUPS) {
+      if (!this.#isGone) signalGroup(this.#id, signal);
+      return;
+    }
     const args = ['/pid', String(this.#id), '/T', ...(signal === 'SIGKILL' ? ['/F'] : [])];
     // A failure shows as a tree that does not go.
     spawn('taskkill', args, { stdio: 'ignore', windowsHide: true }).on('error', () => {});
