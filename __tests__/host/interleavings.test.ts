@@ -2,10 +2,10 @@ import { rmSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { gate } from '../support/basics.js';
+import { SEED } from '../support/seeded.js';
 import { echo, HOST_KINDS, hooked, outcomeOf, textsOf, world } from '../support/world.js';
 
 const RUNS = Number(process.env.TANSR_RUNS ?? 150);
-const SEED = Number(process.env.TANSR_SEED ?? 20_270_102);
 
 const id = fc.constantFrom('a', 'b');
 const step = fc.oneof(
