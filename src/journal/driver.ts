@@ -51,7 +51,6 @@ export interface StoredLine {
 export interface StoredLog {
   readonly location: string;
   readonly header: string;
-  readonly intent: string | undefined;
   readonly updatedAtMs: number;
   /** Differs whenever the stored lines may differ. */
   readonly version: string;

@@ -94,6 +94,7 @@ export class LogReader {
 
   /** Newest first, from the record before `beforeSequence`. */
   async *backwards(beforeSequence = Infinity): AsyncGenerator<LogRecord[]> {
+    if (beforeSequence <= 1) return;
     let later: Line | undefined;
     const position = (): string => (later ? `record ${later.sequence - 1}` : 'the last record');
     // A page that starts short of where it was asked to is right only if the log ends there.

@@ -7,7 +7,7 @@ import type { DriverLease, JournalDriver, StoredLog, StoredSession } from '../dr
 import { Recent } from '../recent.js';
 import { documentBytes, ifPresent, makeDirectory, readAt, readText, replaceFile, syncDirectory } from './disk.js';
 import { FileLease } from './file-lease.js';
-import { blobPath, pathIn, readHeader, readIntent, SESSION_DIRECTORY, sessionDirectory } from './layout.js';
+import { blobPath, pathIn, readHeader, SESSION_DIRECTORY, sessionDirectory } from './layout.js';
 import { statSession, versionOf } from './layout.js';
 import { LineFile } from './line-file.js';
 import { FileLock } from './lock.js';
@@ -89,7 +89,6 @@ export class FileDriver implements JournalDriver {
       return (log = {
         location,
         header,
-        intent: readIntent(directory),
         updatedAtMs: stats.mtimeMs,
         version: versionOf(stats),
         tornBytes: stats.size - file.length,
