@@ -79,6 +79,44 @@ export function entriesSuite(medium, dump) {
     expect((await session.closeAsync()).status).toBe('completed');
   });
 
+  test.each([
+    ['set', 'newer'],
+    ['delete', undefined],
+  ])('a %s during a compute is not undone by its stale result', async (change, expected) => {
+    const { entries, session } = await open();
+    const held = gate();
+    const stale = entries.getOrCompute('k', () => held.pass().then(() => 'stale'));
+    await held.reached;
+    await entries[change]('k', expected);
+    held.open();
+    expect(await stale).toBe('stale');
+    expect(await entries.get('k')).toBe(expected);
+    await session.closeAsync();
+  });
+
+  test('a getOrCompute after a delete does not join the compute from before it', async () => {
+    const { entries, session } = await open();
+    const held = gate();
+    const stale = entries.getOrCompute('k', () => held.pass().then(() => 'stale'));
+    await held.reached;
+    await entries.delete('k');
+    const fresh = entries.getOrCompute('k', () => stale.then(() => 'fresh'));
+    held.open();
+    expect([await fresh, await entries.get('k')]).toEqual(['fresh', 'fresh']);
+    await session.closeAsync();
+  });
+
+  test('an entry that was found expired gives up its room', async () => {
+    const { entries, session } = await open({ maxBytes: 2500 });
+    await entries.set('good', 'g'.repeat(1000));
+    await entries.set('short', 's'.repeat(1000), { ttlMs: 1 });
+    await new Promise((resolve) => setTimeout(resolve, 5));
+    expect(await entries.get('short')).toBeUndefined();
+    await entries.set('next', 'n'.repeat(1000));
+    expect(await entries.get('good')).toBe('g'.repeat(1000));
+    await session.closeAsync();
+  });
+
   test('beyond maxBytes the least recently used goes, also with a memory tier too small to help', async () => {
     for (const maxMemoryBytes of [2 ** 20, 1]) {
       const first = await open({ maxBytes: 3500, maxMemoryBytes });

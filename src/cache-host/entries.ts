@@ -16,7 +16,7 @@ export interface Entries {
   /** Pending in the session's receipt until the medium has taken it. */
   set(key: string, value: unknown, options?: EntryOptions): Promise<void>;
   delete(key: string): Promise<void>;
-  /** Calls that overlap for one key share one `compute`. */
+  /** Calls that overlap for one key share one `compute`. A `set` or `delete` made meanwhile wins over its result. */
   getOrCompute<T>(key: string, compute: () => T | PromiseLike<T>, options?: EntryOptions): Promise<T>;
 }
 
@@ -32,6 +32,7 @@ const entryRules: Rules<EntryOptions> = {
 export class SessionEntries implements Entries {
   readonly #scope: Scope;
   readonly #openTiers: () => Promise<Tiers>;
+  /** A `set` or `delete` takes its key out of here: a result from before it is stale, and is not stored. */
   readonly #computing = new Map<string, Promise<Entry>>();
   #opening: Promise<Tiers> | undefined;
   #tiers: Tiers | undefined;
@@ -51,12 +52,16 @@ export class SessionEntries implements Entries {
     return this.#change('set', key, () => {
       checkOptions('entries.set', options, entryRules);
       const entry = toEntry(value, options.ttlMs, 'entries.set.value');
+      this.#computing.delete(key);
       return this.#withTiers((tiers) => tiers.write(key, entry));
     });
   }
 
   delete(key: string): Promise<void> {
-    return this.#change('delete', key, () => this.#withTiers((tiers) => tiers.delete(key)));
+    return this.#change('delete', key, () => {
+      this.#computing.delete(key);
+      return this.#withTiers((tiers) => tiers.delete(key));
+    });
   }
 
   async getOrCompute<T>(key: string, compute: () => T | PromiseLike<T>, options: EntryOptions = {}): Promise<T> {
@@ -76,15 +81,16 @@ export class SessionEntries implements Entries {
 
   #compute(key: string, compute: () => unknown, { ttlMs }: EntryOptions): Promise<Entry> {
     this.#check('getOrCompute', key);
-    const computing = this.#scope.include('cache compute', 'host', async () => {
+    const isCurrent = (): boolean => this.#computing.get(key) === computing;
+    const computing: Promise<Entry> = this.#scope.include('cache compute', 'host', async () => {
       try {
         const stored = await this.#read('getOrCompute', key);
         if (stored) return stored;
         const entry = toEntry(await compute(), ttlMs, "entries.getOrCompute's result");
-        await this.#withTiers((tiers) => tiers.write(key, entry));
+        if (isCurrent()) await this.#withTiers((tiers) => tiers.write(key, entry));
         return entry;
       } finally {
-        this.#computing.delete(key);
+        if (isCurrent()) this.#computing.delete(key);
       }
     });
     this.#computing.set(key, computing);

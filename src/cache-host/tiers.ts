@@ -75,6 +75,8 @@ export class Tiers {
       const entry = stored && decodeEntry(stored);
       if (!stored || !entry || isExpired(entry)) {
         this.#cool(key);
+        // Otherwise it would keep its room, and push out entries that are still good.
+        if (this.#shelved.delete(name)) this.#evicted.add(name);
         return undefined;
       }
       if (this.#shelved.has(name)) this.#keep(key, name, entry, stored.length);
