@@ -1,5 +1,5 @@
 import { TansrSdkError } from '../errors.js';
-import type { KeyBytes, KeyProvider, KeySource } from './key-source.js';
+import { askProvider, type KeyBytes, type KeyProvider, type KeySource } from './key-source.js';
 import { SealingKey } from './sealing-key.js';
 
 /** A data key as it is stored. */
@@ -28,7 +28,7 @@ export class AppKeys {
     const load = async (one: KeyBytes | KeyProvider, index: number): Promise<AppKey> => {
       if ('bytes' in one) return { id: one.id, key: new SealingKey(one.bytes) };
       if (storeId === undefined) return { id: one.id, key: undefined };
-      const bytes = await (createCurrent && index === 0 ? one.create(storeId) : one.load(storeId));
+      const bytes = await askProvider(one, createCurrent && index === 0 ? 'create' : 'load', storeId);
       return { id: one.id, key: bytes && new SealingKey(bytes) };
     };
     return new AppKeys(await Promise.all([source ?? []].flat().map(load)));

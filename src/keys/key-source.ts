@@ -1,5 +1,16 @@
 import { types } from 'node:util';
-import { invalidOption, isRecord, listOf, nonEmptyText, required, rule, shape, type Rule } from '../input/options.js';
+import { TansrSdkError, toSdkError } from '../errors.js';
+import {
+  callback,
+  invalidOption,
+  isRecord,
+  listOf,
+  nonEmptyText,
+  required,
+  rule,
+  shape,
+  type Rule,
+} from '../input/options.js';
 
 export const KEY_BYTES: number = 32;
 
@@ -21,14 +32,38 @@ export interface KeyProvider {
 /** One key, or several with the current one first. */
 export type KeySource = KeyBytes | KeyProvider | readonly (KeyBytes | KeyProvider)[];
 
+/** What a provider gives for one medium, checked. `undefined` only where `load` says that there is no key. */
+export async function askProvider(
+  provider: KeyProvider,
+  method: 'load' | 'create',
+  storeId: string,
+): Promise<Uint8Array | undefined> {
+  const call = `The ${method}() of the key provider ${JSON.stringify(provider.id)}`;
+  let bytes: unknown;
+  try {
+    bytes = await provider[method](storeId);
+  } catch (error) {
+    throw toSdkError(error, 'key_unavailable', `${call} failed`, 'Check the service behind it, then try again.');
+  }
+  if (isKey(bytes)) return bytes;
+  if (method === 'load' && (bytes === undefined || bytes === null)) return undefined;
+  throw new TansrSdkError('key_unavailable', `${call} gave no key. Make it give a Uint8Array of ${KEY_BYTES} bytes.`);
+}
+
+function isKey(value: unknown): value is Uint8Array {
+  return types.isUint8Array(value) && value.length === KEY_BYTES;
+}
+
 const keyBytes = shape({
   id: required(nonEmptyText),
-  bytes: required(rule(`${KEY_BYTES} bytes`, (value) => types.isUint8Array(value) && value.length === KEY_BYTES)),
+  bytes: required(rule(`${KEY_BYTES} bytes`, isKey)),
 });
 
 const oneKey: Rule = (value, path) => {
   if (!isRecord(value)) throw invalidOption(path, 'must be { id, bytes } or keyringKey()');
-  if (typeof value.load !== 'function') keyBytes(value, path);
+  if (typeof value.load !== 'function') return keyBytes(value, path);
+  nonEmptyText(value.id, `${path}.id`);
+  callback(value.create, `${path}.create`);
 };
 
 export const keySource: Rule = (value, path) => {
