@@ -58,3 +58,17 @@ test.each([
 ])('a bad message is named by index and cause: %j', (message, words) => {
   expect(() => fromOpenAiMessages([openAi[0], message])).toThrow(words);
 });
+
+test("a tool's input and output are kept as the AI SDK sends them to the model", () => {
+  const call = { toolCallId: 'c', toolName: 'orders' };
+  const read = (value) =>
+    fromModelMessages([
+      { role: 'assistant', content: [{ type: 'tool-call', ...call, input: { since: new Date(0) } }] },
+      { role: 'tool', content: [{ type: 'tool-result', ...call, output: { type: 'json', value } }] },
+    ]).messages.map(({ blocks }) => blocks[0]);
+  expect(read({ at: new Date(0), mean: NaN })).toMatchObject([
+    { args: { since: '1970-01-01T00:00:00.000Z' } },
+    { content: '{"at":"1970-01-01T00:00:00.000Z","mean":null}' },
+  ]);
+  for (const value of [1n, () => {}]) expect(() => read(value)).toThrow('fromModelMessages[1].content[0].output.value');
+});

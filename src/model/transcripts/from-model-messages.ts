@@ -1,5 +1,5 @@
 import { isAnyArrayBuffer, isUint8Array } from 'node:util/types';
-import { frozenJson, type Json } from '../../input/json.js';
+import type { Json } from '../../input/json.js';
 import { invalidOption, oneOf } from '../../input/options.js';
 import type { Block, ImageBlock, Message, ToolResultBlock } from '../messages.js';
 import {
@@ -41,7 +41,8 @@ function readPart(part: Fields, path: string, role: Entry['role']): Block {
   if (part.type === 'tool-result' && role === 'tool') return readResult(part, path);
   if (part.type !== 'tool-call' || part.providerExecuted) return opaque(part);
   const id = textAt(part.toolCallId, `${path}.toolCallId`);
-  return { t: 'tool_call', id, name: textAt(part.toolName, `${path}.toolName`), args: (part.input ?? {}) as Json };
+  const args = JSON.parse(jsonAsSent(part.input ?? {}, `${path}.input`)) as Json;
+  return { t: 'tool_call', id, name: textAt(part.toolName, `${path}.toolName`), args };
 }
 
 function readReasoning(part: Fields, path: string): Block {
@@ -80,7 +81,18 @@ function readOutput({ type, value, reason }: Fields, path: string): ToolResultBl
   if (type === 'execution-denied') return textAt(reason ?? 'The call was denied.', `${path}.reason`);
   if (type === 'content') return readContent(value, `${path}.value`, readOutputImage);
   if (type === 'text' || type === 'error-text') return textAt(value, `${path}.value`);
-  return JSON.stringify(frozenJson(value ?? null, `${path}.value`).value);
+  return jsonAsSent(value ?? null, `${path}.value`);
+}
+
+/** The AI SDK keeps a tool's input and output as they are, a `Date` too, and the model is sent their JSON text. */
+function jsonAsSent(value: unknown, path: string): string {
+  try {
+    const json: string | undefined = JSON.stringify(value);
+    if (json !== undefined) return json;
+  } catch {
+    // Refused below, in our own words: those of the error may quote the value.
+  }
+  throw invalidOption(path, 'must be something that JSON.stringify can write');
 }
 
 function readOutputImage({ data, mediaType }: Fields, path: string): ImageBlock {
