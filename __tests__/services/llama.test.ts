@@ -1,11 +1,11 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { temporaryDirectory } from '../support/basics.js';
+import { freePort } from '../support/services.mjs';
 
 const node = (...args) => promisify(execFile)(process.execPath, args);
 let server, baseUrl;
@@ -30,14 +30,6 @@ afterAll(async () => {
   if (server?.pid && server.kill('SIGKILL')) await once(server, 'exit');
 });
 
-async function freePort() {
-  const probe = createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address();
-  await once(probe.close(), 'close');
-  return port;
-}
-
 test.each(['OpenAI', 'Anthropic'])('the server finds the earlier prompt cached after a restart: %s', async (route) => {
   const directory = temporaryDirectory();
   const turn = async (prompt) =>
@@ -48,4 +40,14 @@ test.each(['OpenAI', 'Anthropic'])('the server finds the earlier prompt cached a
   expect(first.usage.cachedInputTokens ?? 0).toBeLessThan(first.usage.inputTokens * 0.1);
   expect(second).toMatchObject({ status: 'completed', provider: { hit: 'hit' } });
   expect(second.usage.cachedInputTokens).toBeGreaterThanOrEqual(first.usage.inputTokens * 0.9);
+});
+
+test('npm start talks to the endpoint that the environment names', async () => {
+  const env = { ...process.env, TANSR_BASE_URL: baseUrl, TANSR_TOKEN: 'secret-token', TANSR_MODEL: 'tiny' };
+  // Without `prestart`: the build is done, and other tests are reading it.
+  const { stdout, stderr } = await promisify(execFile)('npm', ['start', '--ignore-scripts'], { env });
+  expect(stdout).toMatch(/^turn +\w+ on tiny: /m);
+  // A scripted model reports no cached tokens.
+  expect(JSON.parse(/prompt cache: (\{.*\})$/m.exec(stdout)[1]).hit).toBe('hit');
+  expect(stdout + stderr).not.toContain(env.TANSR_TOKEN);
 });
