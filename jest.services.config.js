@@ -1,9 +1,17 @@
 import base from './jest.config.js';
 
+const { testTimeout: _testTimeout, ...project } = { ...base, testPathIgnorePatterns: [] };
+
 export default {
-  ...base,
-  testMatch: ['<rootDir>/__tests__/services/**/*.test.ts'],
-  testPathIgnorePatterns: [],
   testTimeout: 180_000,
   maxWorkers: 1,
+  projects: [
+    { ...project, displayName: 'services', testMatch: ['<rootDir>/__tests__/services/**/*.test.ts'] },
+    {
+      ...project,
+      displayName: 'hosts on PostgreSQL',
+      testMatch: ['<rootDir>/__tests__/host/{delete,ownership,state-table}.test.ts'],
+      setupFilesAfterEnv: ['<rootDir>/__tests__/support/media-on-postgres.ts'],
+    },
+  ],
 };

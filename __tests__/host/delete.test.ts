@@ -1,9 +1,7 @@
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
 import { setupServer } from 'msw/node';
 import { mockDeleteAuthority } from '../../src/testing/msw.js';
-import { filesBelow } from '../support/basics.js';
+import { media } from '../support/media.js';
 import { HOST_KINDS, outcomeOf, textsOf, world } from '../support/world.js';
 
 const baseUrl = 'http://127.0.0.1:9/backend';
@@ -150,24 +148,22 @@ describe.each(HOST_KINDS)('the %s host', (kind) => {
 
   test('a damaged log refuses to open, stays as it is, and can still be deleted', async () => {
     const app = await seeded();
-    const [path] = [...filesBelow(join(app.root, kind)).keys()].filter((file) => file.endsWith('log.jsonl'));
-    const damaged = readFileSync(path).fill(0, 60, 70);
-    writeFileSync(path, damaged);
+    await media.damage(app.root, kind);
+    const damaged = await media.contents(app.root);
     expect(await outcomeOf(app.open('s'))).toBe(`${kind}_corrupted`);
-    expect(readFileSync(path)).toEqual(damaged);
+    expect(await media.contents(app.root)).toEqual(damaged);
     expect((await app[kind].delete(request)).status).toBe('deleted');
   });
 });
 
-test('after deletes on both hosts at once, no file of the session is left, and its neighbour is whole', async () => {
+test('after deletes on both hosts at once, nothing of the session is left, and its neighbour is whole', async () => {
   const app = world({ baseUrl });
   await app.seed('neighbour');
-  const before = filesBelow(app.root);
+  const before = await media.contents(app.root);
   const session = await app.open('s');
   await session.run([{ t: 'image', mime: 'image/png', data: 'AAAA' }]);
   await app.cache.entries({ sessionId: 's' }).set('name', 'value');
   await session.closeAsync();
   await Promise.all(app.hosts.map((host) => host.delete({ ...request, history: true })));
-  expect(filesBelow(app.root)).toEqual(before);
-  for (const medium of ['store', 'archive', 'cache']) expect(readdirSync(join(app.root, medium))).toHaveLength(3);
+  expect(await media.contents(app.root)).toEqual(before);
 });

@@ -1,15 +1,13 @@
-import { join } from 'node:path';
-import { readdirSync } from 'node:fs';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import { shutdown } from '../../src/extensions/index.js';
-import { FileDriver } from '../../src/journal/files/file-driver.js';
 import { gate, temporaryDirectory } from '../support/basics.js';
+import { media } from '../support/media.js';
 import { HOST_KINDS, hooked, outcomeOf, world } from '../support/world.js';
 
 /** A host on a storage whose leases can be made to hang or fail when they are released. */
 async function setUp(kind) {
   const control = { authorize: () => true, release: () => {} };
-  const driver = new FileDriver(join(temporaryDirectory(), kind));
+  const driver = media.driver(temporaryDirectory(), kind);
   const takeLease = driver.lease.bind(driver);
   driver.lease = async (sessionId) => {
     const lease = await takeLease(sessionId);
@@ -160,6 +158,6 @@ describe.each(HOST_KINDS)('the %s host', (kind) => {
     const app = world();
     expect(await app[kind].list()).toEqual([]);
     await app[kind].dispose();
-    expect(readdirSync(app.root)).toEqual([]);
+    expect(await media.contents(app.root)).toEqual([]);
   });
 });

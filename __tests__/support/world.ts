@@ -1,19 +1,18 @@
-import { join } from 'node:path';
 import { createNodeArchiveHost, createNodeCacheHost } from '../../src/extensions/index.js';
-import { createFileSessionStore } from '../../src/index.js';
 import { scriptedModel } from '../../src/testing/index.js';
 import { gate, temporaryDirectory, testKey } from './basics.js';
+import { media } from './media.js';
 
 export const HOST_KINDS = ['archive', 'cache'];
 
 /** A sealed store and both hosts. The same `root` again is the same app after a restart. */
 export function world({ root = temporaryDirectory(), wrapStore = (store) => store, archive, cache, ...options } = {}) {
   const key = testKey();
-  const files = createFileSessionStore({ dir: join(root, 'store'), key });
+  const files = media.store(root, key);
   const shared = { store: wrapStore(files), authorize: () => true, ...options };
   const hosts = {
-    archive: createNodeArchiveHost({ ...shared, archive: { directory: join(root, 'archive'), key, ...archive } }),
-    cache: createNodeCacheHost({ ...shared, cache: { directory: join(root, 'cache'), key, ...cache } }),
+    archive: createNodeArchiveHost({ ...shared, archive: { ...media.place(root, 'archive'), key, ...archive } }),
+    cache: createNodeCacheHost({ ...shared, cache: { ...media.place(root, 'cache'), key, ...cache } }),
   };
   const open = (sessionId, session = {}, request = {}) =>
     hosts.cache.open({
