@@ -150,7 +150,13 @@ export class Tiers {
     this.#shelved.set(name, { key }, { size: sizeBytes + SEAL_BYTES });
     this.#cool(key);
     if (this.#closed || this.#writing.has(key)) return;
-    const hot: HotEntry = { ...entry, name, forget: () => void this.#hot.delete(key) };
+    // Field by field: reading from a spread copy would be most of a hit's cost.
+    const hot: HotEntry = {
+      value: entry.value,
+      expiresAt: entry.expiresAt,
+      name,
+      forget: () => void this.#hot.delete(key),
+    };
     memory.set(hot, true, { size: sizeBytes + key.length + HOT_ENTRY_BYTES });
     if (memory.has(hot)) this.#hot.set(key, hot);
   }
