@@ -12,8 +12,8 @@ interface HistoryRecord {
   readonly messages: readonly Message[];
 }
 
-/** A larger commit is split between messages, so that no reader needs it in memory at once. */
-const RECORD_BYTES = 4 * 1024 * 1024;
+/** A larger commit is split between messages, so that reading a page costs about that page. */
+const RECORD_BYTES = 64 * 1024;
 
 /** How the stored history ends, for each lease that has looked or written. */
 const ends = new WeakMap<LogWriter, { readonly total: number; readonly last: Message | undefined }>();
