@@ -29,6 +29,8 @@ export interface Line extends Link {
 
 export const HEAD_BYTES: number = 64;
 const HEAD = /^\{"v":1,"seq":(\d{1,15}),"prev":"([\da-f]{8})","(data":|sealed":")/;
+/** Formatting a 32-bit number costs more than finding a record's checksum. */
+const HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, '0'));
 const TAIL_BYTES = ',"crc":"00000000"}'.length;
 
 /** The line after `previous`. `payload` is JSON, or base64 if `sealed`. */
@@ -91,5 +93,6 @@ function parseHead(bytes: Buffer): RegExpExecArray | null {
 }
 
 function checksumOf(bytes: Buffer): string {
-  return crc32(bytes.subarray(0, -TAIL_BYTES)).toString(16).padStart(8, '0');
+  const crc = crc32(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length - TAIL_BYTES));
+  return `${HEX[crc >>> 24]}${HEX[(crc >>> 16) & 255]}${HEX[(crc >>> 8) & 255]}${HEX[crc & 255]}`;
 }

@@ -212,7 +212,9 @@ export class FileLease implements DriverLease {
 }
 
 function joinLines(lines: readonly Buffer[]): Buffer {
-  return Buffer.concat(lines.flatMap((line) => [line, LINE_END]));
+  const parts: Buffer[] = [];
+  for (const line of lines) parts.push(line, LINE_END);
+  return Buffer.concat(parts);
 }
 
 /** Synced, so that a crash cannot mix the old bytes into the record that takes their place. */

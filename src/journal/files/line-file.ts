@@ -62,10 +62,15 @@ export class LineFile {
     const parts: Buffer[] = [];
     let offset = start;
     let position = start;
+    let ahead: Promise<Buffer> | undefined;
+    const read = (from: number, size: number): Promise<Buffer> => this.#read(from, Math.min(size, this.length - from));
     for (let size = FIRST_CHUNK_BYTES; position < this.length; size = Math.min(size * 8, LARGEST_CHUNK_BYTES)) {
-      const chunk = await this.#read(position, Math.min(size, this.length - position));
+      const chunk: Buffer = await (ahead ?? read(position, size));
       // The writer has taken back a failed append since the file was opened.
       if (chunk.length === 0) return;
+      // Whoever has read this far will want more. If not, nobody hears of its failure.
+      ahead = size === LARGEST_CHUNK_BYTES ? read(position + chunk.length, size) : undefined;
+      ahead?.catch(() => {});
       const lines: StoredLine[] = [];
       let from = 0;
       for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, from)) {
