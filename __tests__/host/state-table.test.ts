@@ -158,6 +158,6 @@ describe.each(HOST_KINDS)('the %s host', (kind) => {
     const app = world();
     expect(await app[kind].list()).toEqual([]);
     await app[kind].dispose();
-    expect(await media.contents(app.root)).toEqual([]);
+    expect(await media.contents(app.root)).toEqual({});
   });
 });

@@ -29,13 +29,13 @@ Object.assign(media, {
   driver: (root, kind) => storageOf(root).driver(kind),
   async contents(root) {
     const schema = schemaOf(root);
-    if ((await pool.query('SELECT FROM pg_namespace WHERE nspname = $1', [schema])).rowCount === 0) return [];
-    const selections = [
-      `SELECT key, header, intent, log FROM ${schema}.journal_sessions ORDER BY key`,
-      `SELECT * FROM ${schema}.journal_lines ORDER BY key, log, sequence`,
-      `SELECT * FROM ${schema}.journal_blobs ORDER BY key, name`,
-    ];
-    return Promise.all(selections.map(async (selection) => (await pool.query(selection)).rows));
+    if ((await pool.query('SELECT FROM pg_namespace WHERE nspname = $1', [schema])).rowCount === 0) return {};
+    const rowsOf = async (selection) => (await pool.query(selection)).rows;
+    return {
+      sessions: await rowsOf(`SELECT key, header, intent, log FROM ${schema}.journal_sessions ORDER BY key`),
+      lines: await rowsOf(`SELECT * FROM ${schema}.journal_lines ORDER BY key, log, sequence`),
+      blobs: await rowsOf(`SELECT * FROM ${schema}.journal_blobs ORDER BY key, name`),
+    };
   },
   async damage(root, kind) {
     const schema = schemaOf(root);

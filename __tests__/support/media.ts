@@ -13,8 +13,8 @@ export const media = {
   /** All that is stored. Empty if nothing has been created. */
   async contents(root) {
     const files = filesBelow(root);
-    const names = readdirSync(root, { recursive: true }).sort();
-    return names.map((name) => [name, files.get(join(root, name))]);
+    const names = readdirSync(root, { recursive: true });
+    return Object.fromEntries(names.map((name) => [name, files.get(join(root, name)) ?? 'a directory']));
   },
   /** Zeroes ten bytes in the first record of the host's only log. */
   async damage(root, kind) {
