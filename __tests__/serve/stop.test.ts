@@ -92,6 +92,19 @@ test('a session that closed unsaved is saved before it is resumed', async () => 
   expect((await alice.call('GET', `/${id}/history`)).body.total).toBe(2);
 });
 
+test('a session that closed unsaved is saved once the storage is back, unasked, and gives up its lease', async () => {
+  const { alice, server, opened, app } = await serve({ app: world({ wrapStore: hooked }), idleTimeoutMs: 50 });
+  app.store.beforeCommit = failWith('ENOSPC');
+  const sessionId = await alice.create({ prompt: 'one' });
+  await closed(opened[0]);
+  expect((await opened[0].drain()).status).toBe('failed');
+  app.store.beforeCommit = () => {};
+  const elsewhere = await world({ root: app.root }).open(sessionId, {}, { endUserId: 'alice', waitMs: 10_000 });
+  expect(textsOf(elsewhere.messages())).toEqual(['one', 're: one']);
+  await elsewhere.closeAsync();
+  expect((await server.settleResources()).status).toBe('completed');
+});
+
 test('a session that has lost its lease is closed, fails the receipt, and can be opened again', async () => {
   const { alice, server, opened, app } = await serve({ app: world({ wrapStore: hooked }) });
   app.store.beforeCommit = () => Promise.reject(new TansrSdkError('lease_lost', 'Taken over.'));

@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import { Budget } from '../lifecycle/budget.js';
 import { joinReceipts } from '../lifecycle/join-receipts.js';
 import { Ledger } from '../lifecycle/ledger.js';
@@ -7,11 +8,19 @@ import type { Session } from '../session/session.js';
 /** The app's own code, which is never run again. A failure in any other phase may yet be mended. */
 const FINAL_PHASES: readonly Phase[] = ['background', 'history_callback'];
 const REOPEN_WAIT_MS = 5000;
+const FIRST_RETRY_MS = 1000;
+const LONGEST_RETRY_MS = 30_000;
 
 /** Closed sessions, each until nothing more can come of it. From then on only its receipt is kept, joined to the rest. */
 export class Cleanups {
   readonly #sessions = new Set<Session>();
+  readonly #isStopping: () => boolean;
   #past: Receipt = new Ledger().receipt(true, 'timeout');
+
+  /** Once the server is stopping, whether to try a save again is for the caller of `settle` to say. */
+  constructor(isStopping: () => boolean) {
+    this.#isStopping = isStopping;
+  }
 
   get size(): number {
     return this.#sessions.size;
@@ -20,7 +29,7 @@ export class Cleanups {
   /** Closes the session. */
   add(session: Session): void {
     this.#sessions.add(session);
-    void this.#settle(session, { timeoutMs: Infinity, flushStore: true });
+    void this.#closeAndSave(session);
   }
 
   /** Gives an earlier opening the chance to save and to let go of its leases. If it does not, they refuse the next. */
@@ -46,6 +55,17 @@ export class Cleanups {
       return [session.sessionId, await session.drain({ timeoutMs: 0, signal: options.signal })] as const;
     });
     return joinReceipts(past, [...(await Promise.all(present)), ['server', own]]);
+  }
+
+  /** Nobody may ever ask for an unsaved session again, and until it is saved it keeps its lease and its place. */
+  async #closeAndSave(session: Session): Promise<void> {
+    const options = { timeoutMs: Infinity, flushStore: true };
+    await this.#settle(session, options);
+    const isWaiting = (): boolean => this.#sessions.has(session) && !this.#isStopping();
+    for (let delayMs = FIRST_RETRY_MS; isWaiting(); delayMs = Math.min(delayMs * 2, LONGEST_RETRY_MS)) {
+      await setTimeout(delayMs, undefined, { ref: false });
+      if (isWaiting()) await this.#settle(session, { ...options, retryPersistence: true });
+    }
   }
 
   async #settle(session: Session, options: DrainOptions): Promise<void> {

@@ -32,7 +32,7 @@ export class Sessions {
   readonly #slots = new Map<string, Slot>();
   readonly #deleted = new Map<string, { readonly endUserId: string; readonly log: EventLog }>();
   readonly #opens = new Scope();
-  readonly #cleanups = new Cleanups();
+  readonly #cleanups = new Cleanups(() => this.#opens.closed);
 
   constructor(settings: Settings) {
     this.#settings = settings;
