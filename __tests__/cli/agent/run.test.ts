@@ -85,10 +85,33 @@ test('SIGTERM saves the partial reply, and a stubborn server is waited for by na
   await command.until('stdout', 'Half');
   command.child.kill('SIGTERM');
   await command.until('stderr', 'Waiting for');
-  command.child.kill('SIGTERM');
+  command.child.kill('SIGHUP');
   expect((await command.ended).code).toBe(143);
   expect(await savedTexts('s')).toEqual(['hold', 'Half']);
   expect(serversAlive()).toEqual([false]);
+});
+
+test('a second signal gives up on a commit that hangs, and says so', async () => {
+  const { start } = await workspace();
+  const args = ['run', 'hold', '--session', 's', '--config', fixture('agent-stuck-store.mjs')];
+  const command = start(args, { COMMITS: 'hang' });
+  await command.until('stdout', 'Half');
+  command.child.kill('SIGINT');
+  await command.until('stderr', 'Waiting for');
+  command.child.kill('SIGINT');
+  expect(await command.ended).toMatchObject({ code: 1, stderr: expect.stringContaining('settlement_forced') });
+});
+
+test('after a second signal a stubborn server is gone too, and the partial reply is saved', async () => {
+  const { start, withNotes, savedTexts, serversAlive } = await workspace();
+  const command = start(['run', 'hold', '--session', 's', ...withNotes('--stubborn')]);
+  await command.until('stdout', 'Half');
+  command.child.kill('SIGTERM');
+  await command.until('stderr', 'Waiting for');
+  command.child.kill('SIGTERM');
+  await command.ended;
+  while (serversAlive()[0]) await setTimeout(20);
+  expect(await savedTexts('s')).toEqual(['hold', 'Half']);
 });
 
 test('Ctrl-C while a server does not answer leaves no process', async () => {

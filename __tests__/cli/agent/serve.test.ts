@@ -70,6 +70,17 @@ test('a turn that outlasts the grace is interrupted and saved', async () => {
   expect(await place.savedTexts(sessionId)).toEqual(['hold', 'Half']);
 });
 
+test('a second signal ends the grace, and what was said is saved', async () => {
+  const place = await workspace();
+  const server = await serve(place, ['--grace-ms', '3600000']);
+  const sessionId = await server.converse('hold', 'Half');
+  server.child.kill('SIGINT');
+  await server.until('stderr', 'Stopping');
+  server.child.kill('SIGINT');
+  expect((await server.ended).stderr).toContain('Interrupted 1 turn.');
+  expect(await place.savedTexts(sessionId)).toEqual(['hold', 'Half']);
+}, 15_000);
+
 test('a port that is taken is a failure that says so', async () => {
   const place = await workspace();
   const { port } = new URL(place.baseUrl);

@@ -1,8 +1,9 @@
 import { shutdown, type ShutdownReceipt } from '../../extensions/index.js';
+import { FORCED_SHUTDOWN } from '../../extensions/shutdown-hooks.js';
 import { createMcpHost, createSession } from '../../index.js';
 import type { AskUser, McpHost, Session, SessionSettings } from '../../index.js';
 import { httpUrl, invalidOption } from '../../input/options.js';
-import { Budget } from '../../lifecycle/budget.js';
+import { Budget, untilAborted, type BudgetOptions } from '../../lifecycle/budget.js';
 import { openData, type Data, type DataOptions } from '../data.js';
 import { note } from '../output.js';
 import { readMcpConfig, type McpServers } from './mcp-config.js';
@@ -28,6 +29,9 @@ export interface SessionRequest {
   /** Aborting it closes the session, or gives up opening it. */
   readonly signal?: AbortSignal;
 }
+
+/** Lets go of what a command has put in front of its sessions. */
+export type Release = (budget: BudgetOptions) => Promise<void>;
 
 export const CLEANUP_TIMEOUT_MS: number = 10_000;
 
@@ -85,11 +89,15 @@ export class Assembly {
     return opening;
   }
 
-  async shutdown(): Promise<ShutdownReceipt> {
-    const budget = new Budget({ timeoutMs: CLEANUP_TIMEOUT_MS });
+  /** `release` goes first, with half of the time. When `forced` aborts, whatever hangs is given up. */
+  async shutdown(forced: AbortSignal, release?: Release): Promise<ShutdownReceipt> {
+    const budget = new Budget({ timeoutMs: CLEANUP_TIMEOUT_MS, signal: forced });
+    await release?.({ timeoutMs: CLEANUP_TIMEOUT_MS / 2, signal: forced });
     await budget.wait(Promise.allSettled(this.#opening));
-    const { hosts } = this.#data;
-    return shutdown({ hosts, sessions: this.sessions, mcp: this.#mcp, timeoutMs: budget.remainingMs });
+    const all = { hosts: this.#data.hosts, sessions: this.#unsettled, mcp: this.#mcp };
+    const orderly = shutdown({ ...all, timeoutMs: budget.remainingMs });
+    const isForced = (await untilAborted(forced).wait(orderly)) !== 'settled';
+    return isForced ? shutdown({ ...all, ...FORCED_SHUTDOWN }) : orderly;
   }
 
   async #open({ mode, sessionId, endUserId, askUser, mcpServers = {}, signal }: SessionRequest): Promise<Session> {

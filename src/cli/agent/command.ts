@@ -3,13 +3,14 @@ import type { ShutdownReceipt } from '../../extensions/index.js';
 import { describeReceipt } from '../../lifecycle/lifecycle-error.js';
 import { EXIT, exitOnceWritten, reportFailure } from '../exit.js';
 import { note } from '../output.js';
-import { openAssembly, type AgentOptions, type Assembly } from './assembly.js';
+import { openAssembly, type AgentOptions, type Assembly, type Release } from './assembly.js';
 import { Stop } from './stop.js';
 import { narrateCleanup } from './waiting.js';
 
 export interface FrontEnd {
   /** Does the command's work, and gives its exit code. It must end soon after `stop.signal` aborts. */
   work(assembly: Assembly, stop: Stop): Promise<number>;
+  readonly release?: Release;
   /** Told how the cleanup went, whatever became of the work. */
   ended?(receipt: ShutdownReceipt): void;
 }
@@ -26,7 +27,7 @@ export async function runFrontEnd(options: AgentOptions, frontEnd: FrontEnd): Pr
     else reportFailure(error);
   }
 
-  const cleanup = assembly.shutdown();
+  const cleanup = assembly.shutdown(stop.forced, frontEnd.release);
   await narrateCleanup(cleanup, () => assembly.sessions);
   const receipt = await cleanup;
   frontEnd.ended?.(receipt);

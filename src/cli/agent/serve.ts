@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
 import { invalidOption } from '../../input/options.js';
-import { startServer } from '../../serve/index.js';
+import { startServer, type Server } from '../../serve/index.js';
 import { describeError, EXIT } from '../exit.js';
 import { count, note } from '../output.js';
 import type { AgentOptions } from './assembly.js';
@@ -25,9 +25,10 @@ export async function serve(options: ServeOptions): Promise<void> {
     return given !== undefined && timingSafeEqual(digest(given), expected);
   };
 
+  let server: Server | undefined;
   await runFrontEnd(options, {
     async work(assembly, stop) {
-      const server = await startServer({
+      server = await startServer({
         host: options.host,
         port: options.port,
         authenticate: (request) => (isBearer(request) ? { endUserId: 'bearer' } : null),
@@ -38,12 +39,15 @@ export async function serve(options: ServeOptions): Promise<void> {
       if (!stop.signal.aborted) await once(stop.signal, 'abort');
 
       note('Stopping: new work is refused.');
-      const { interrupted } = await server.drain({ timeoutMs: options.graceMs });
+      const { interrupted } = await server.drain({ timeoutMs: options.graceMs, signal: stop.forced });
       if (interrupted.length > 0)
         note(`Interrupted ${count(interrupted.length, 'turn')}. --grace-ms allows more time.`);
-      // No `settleResources`: the assembly has the same sessions, and its shutdown observes them within one budget.
-      await server.close();
       return EXIT.done;
+    },
+    async release(budget) {
+      // The shutdown that follows has the same sessions, and reports whatever this receipt leaves unfinished.
+      await server?.settleResources(budget);
+      await server?.close();
     },
   });
 }
