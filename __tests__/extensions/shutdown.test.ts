@@ -188,6 +188,19 @@ describe('installElectronQuit', () => {
     expect((await session.drain()).status).toBe('completed');
   });
 
+  test("'wait' keeps an unfinished session that the app has dropped from its set", async () => {
+    const electron = new App();
+    const session = await createSession();
+    const sessions = new Set([session]);
+    session.signal.addEventListener('abort', () => sessions.delete(session));
+    void session.track(gate().opened);
+    const choices = ['wait', 'force'];
+    installElectronQuit(electron, { sessions, timeoutMs: 10, onIncomplete: () => choices.shift() });
+    electron.quit();
+    await once(electron, 'quit');
+    expect([choices, (await session.drain({ timeoutMs: 0 })).status]).toEqual([[], 'failed']);
+  });
+
   test("'force' gives up and quits", async () => {
     const { electron, session, quit } = await setUp(() => 'force');
     void session.track(gate().opened);

@@ -3,6 +3,7 @@ import { coreOf } from '../host/registry.js';
 import { shutdownRules, type ShutdownOptions } from '../host/shutdown-options.js';
 import { runShutdown, type ShutdownReceipt } from '../host/shutdown.js';
 import { callback, checkOptions, required, withMethods } from '../input/options.js';
+import { keepSessions } from './keep-sessions.js';
 import { FORCED_SHUTDOWN } from './shutdown-hooks.js';
 
 interface QuitEvent {
@@ -29,6 +30,7 @@ const { force: _force, ...unforcedRules } = shutdownRules;
 export function installElectronQuit(app: ElectronApp, options: ElectronQuitOptions): () => void {
   withMethods("Electron's app", 'on', 'removeListener', 'quit')(app, 'installElectronQuit.app');
   checkOptions('installElectronQuit', options, { ...unforcedRules, onIncomplete: required(callback) });
+  const settings = keepSessions(options);
   let state: 'watching' | 'cleaning' | 'done' = 'watching';
 
   const onBeforeQuit = (event: QuitEvent): void => {
@@ -36,7 +38,7 @@ export function installElectronQuit(app: ElectronApp, options: ElectronQuitOptio
     event.preventDefault();
     if (state === 'cleaning') return;
     state = 'cleaning';
-    void cleanUp(options)
+    void cleanUp(settings)
       .catch(() => false)
       .then((mayQuit) => {
         state = mayQuit ? 'done' : 'watching';

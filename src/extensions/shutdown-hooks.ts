@@ -2,6 +2,7 @@ import { shutdownRules, type ShutdownOptions } from '../host/shutdown-options.js
 import { shutdown, type ShutdownReceipt } from '../host/shutdown.js';
 import { callback, checkOptions } from '../input/options.js';
 import { Budget } from '../lifecycle/budget.js';
+import { keepSessions } from './keep-sessions.js';
 
 export interface ShutdownHookOptions extends ShutdownOptions {
   /** Called just before the process exits, which waits up to a second for it. */
@@ -17,7 +18,7 @@ const ON_RECEIPT_MS = 1000;
 /** Runs `shutdown` once on SIGINT or SIGTERM, then exits with the usual code. A second signal forces. Returns an uninstaller. */
 export function installShutdownHooks(options: ShutdownHookOptions): () => void {
   checkOptions('installShutdownHooks', options, { ...shutdownRules, onReceipt: callback });
-  const { onReceipt, ...settings } = options ?? {};
+  const { onReceipt, ...settings } = keepSessions(options ?? {});
   let signals = 0;
   let exitCode = 0;
   let isExiting = false;
