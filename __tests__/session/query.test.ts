@@ -1,3 +1,5 @@
+import { getEventListeners } from 'node:events';
+import { setTimeout } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import { query, SdkLifecycleError } from '../../src/index.js';
 import { collect, temporaryDirectory } from '../support/basics.js';
@@ -85,4 +87,30 @@ test('bad options and a refused turn are thrown as they are', async () => {
   expect(await outcomeOf(collect(query({ prompt: 'hi' })))).toBe('invalid_options');
   const { hosts } = world({ authorize: ({ operation }) => operation !== 'run' });
   expect(await outcomeOf(collect(query({ prompt: 'hi', client: echo(), hosts })))).toBe('forbidden');
+});
+
+test('return() while the servers are starting rolls back, and the model is never asked', async () => {
+  const marker = temporaryDirectory();
+  const client = echo();
+  const mcp = { servers: { s: smallServer('8000', marker) }, killGraceMs: 10 };
+  const events = query({ prompt: 'hi', client, mcp });
+  const waiting = events.next();
+  while (liveProcesses(new RegExp(marker)).length === 0) await setTimeout(20);
+  await events.return();
+  expect([(await waiting).done, client.requests, liveProcesses(new RegExp(marker))]).toEqual([true, [], []]);
+});
+
+test("the caller's signal cancels an open and aborts a turn, and keeps no listener", async () => {
+  expect(await outcomeOf(query({ prompt: 'hi', client: echo(), signal: AbortSignal.abort() }).next())).toBe(
+    'cancelled',
+  );
+  const controller = new AbortController();
+  const { signal } = controller;
+  await collect(query({ prompt: 'hi', client: echo(), signal }));
+  expect(getEventListeners(signal, 'abort')).toEqual([]);
+  const client = stallingModel();
+  const events = collect(query({ prompt: 'hi', client, signal }));
+  await client.reached;
+  controller.abort();
+  expect((await events).at(-2).type).toBe('turn.aborted');
 });

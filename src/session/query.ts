@@ -1,4 +1,6 @@
+import { hasCode } from '../errors.js';
 import { anything, callback, checkOptions, duration, invalidOption, required, type Rules } from '../input/options.js';
+import { untilAborted } from '../lifecycle/budget.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
 import type { Message } from '../model/messages.js';
 import type { SessionEvent } from './events.js';
@@ -33,28 +35,37 @@ const queryRules: Rules<QueryOptions> = {
  * an `SdkLifecycleError`. `break` aborts the turn. Nothing is checked or started before the first `next()`.
  */
 export function query(options: QueryOptions): AsyncGenerator<SessionEvent, QueryResult> {
-  let session: Session | undefined;
-  const events = runQuery(options, (opened) => (session = opened));
+  const leaving = new AbortController();
+  const events = runQuery(options, leaving);
   // A generator queues `return` behind a pending `next`, which only the abort would end.
   const finish = events.return.bind(events);
   events.return = (value) => {
-    session?.close();
+    leaving.abort();
     return finish(value);
   };
   return events;
 }
 
-async function* runQuery(
-  options: QueryOptions,
-  onOpen: (session: Session) => void,
-): AsyncGenerator<SessionEvent, QueryResult> {
+async function* runQuery(options: QueryOptions, leaving: AbortController): AsyncGenerator<SessionEvent, QueryResult> {
   checkOptions('query', options, queryRules);
   toPromptMessage(options.prompt, 'query.prompt');
-  const plan = planSession('query', options);
+  const plan = planSession('query', { ...options, signal: leaving.signal });
   if (!plan.model) throw invalidOption('query', 'needs a model: give token and baseUrl, model, or client');
-  const session = await openSession(plan);
-  onOpen(session);
+  const stopFollowing = untilAborted(options.signal).onSpent(() => leaving.abort());
+  try {
+    const session = await openSession(plan).catch((error: unknown) => {
+      if (error instanceof SdkLifecycleError) notify(options, error);
+      const hasReturned = leaving.signal.aborted && !options.signal?.aborted;
+      if (!hasReturned || !hasCode(error, 'cancelled')) throw error;
+    });
+    // After `return()` there is no result, as for any generator.
+    return session ? yield* runAndCleanUp(session, options) : (undefined as never);
+  } finally {
+    stopFollowing();
+  }
+}
 
+async function* runAndCleanUp(session: Session, options: QueryOptions): AsyncGenerator<SessionEvent, QueryResult> {
   let result: QueryResult | undefined;
   let thrown: { readonly error: unknown } | undefined;
   const events = session.events[Symbol.asyncIterator]();
@@ -68,8 +79,7 @@ async function* runQuery(
     const receipt = await session.closeAsync({ timeoutMs: options.cleanupTimeoutMs, flushStore: true });
     if (receipt.status === 'completed') return turn;
     const error = new SdkLifecycleError(receipt, { drain: (more) => session.closeAsync(more) }, { result });
-    // An observer that fails must not take the place of what it observes.
-    (async () => options.onLifecycleError?.(error))().catch(() => {});
+    notify(options, error);
     if (!thrown) throw error;
   };
   try {
@@ -81,4 +91,9 @@ async function* runQuery(
   }
   if (thrown) throw thrown.error;
   return result as QueryResult;
+}
+
+/** An observer that fails must not take the place of what it observes. */
+function notify({ onLifecycleError }: QueryOptions, error: SdkLifecycleError<QueryResult>): void {
+  (async () => onLifecycleError?.(error))().catch(() => {});
 }
