@@ -38,15 +38,20 @@ async function smallHttpServer(deleteStatus) {
   return { deletes, web: { transport: 'http', url, headers: { authorization: 'Bearer secret' } } };
 }
 
+async function realHttpServer(port) {
+  const script = 'node_modules/@modelcontextprotocol/server-everything/dist/index.js';
+  const { child, printed, ended } = runScript(script, ['streamableHttp'], { env: { PORT: port } });
+  const stop = () => child.kill('SIGKILL') && ended;
+  stops.push(stop);
+  await once(child.stderr, 'data');
+  return { inline: { servers: { all: { transport: 'http', url: `http://127.0.0.1:${port}/mcp` } } }, printed, stop };
+}
+
 test.each(['owned', 'borrowed'])(
   'the real server-everything serves calls over HTTP when %s, and is told of the end',
   async (how) => {
     const port = await freePort();
-    const script = 'node_modules/@modelcontextprotocol/server-everything/dist/index.js';
-    const { child, printed, ended } = runScript(script, ['streamableHttp'], { env: { PORT: port } });
-    stops.push(() => child.kill('SIGKILL') && ended);
-    await once(child.stderr, 'data');
-    const inline = { servers: { all: { transport: 'http', url: `http://127.0.0.1:${port}/mcp` } } };
+    const { inline, printed } = await realHttpServer(port);
     const host = how === 'borrowed' ? createMcpHost(inline) : undefined;
     const { session, call } = await toolSession({ mcp: host ?? inline });
     expect((await call('mcp__all__echo', { message: 'hello' })).content).toContain('hello');
@@ -92,4 +97,19 @@ test("a connectFactory's close is its own evidence, and only what failed is clos
     status: 'completed',
     cleanupEvidence: [{ level: 'connector-close-promise' }],
   });
+});
+
+test('a host connects anew for the next session once a restarted server has forgotten it', async () => {
+  const port = await freePort();
+  const { inline, stop } = await realHttpServer(port);
+  await using mcp = createMcpHost(inline);
+  const first = await toolSession({ mcp });
+  await stop();
+  await realHttpServer(port);
+  const lost = await first.call('mcp__all__echo', { message: 'hello' });
+  await first.session.closeAsync();
+  const second = await toolSession({ mcp });
+  const { content } = await second.call('mcp__all__echo', { message: 'hello' });
+  await second.session.closeAsync();
+  expect([lost.isError, content]).toEqual([true, 'Echo: hello']);
 });

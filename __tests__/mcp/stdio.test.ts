@@ -130,3 +130,23 @@ test('a receipt names the server that hangs, and force kills it at once', async 
   expect([status, failures[0].code]).toEqual(['failed', 'mcp_close_settlement_forced']);
   while (client.requests[0].tools[0].description.split(' ').some(isAlive)) await setTimeout(50);
 });
+
+test('a missing cwd is not blamed on the command', async () => {
+  const s = { ...smallServer(), cwd: join(temporaryDirectory(), 'missing') };
+  await expect(toolSession({ mcp: { servers: { s } } })).rejects.toThrow('its cwd does not exist');
+});
+
+test('a crash ends the call, and fails the close, while a daemon of the server holds its output', async () => {
+  const marker = temporaryDirectory();
+  const daemon = `import { spawn } from 'node:child_process';
+    spawn(process.execPath, ['-e', 'setTimeout(() => {}, 30000)', process.env.MARKER], { detached: true, stdio: 'inherit' }).unref();`;
+  const server = smallServer();
+  const args = ['--import', `data:text/javascript,${encodeURIComponent(daemon)}`, ...server.args];
+  const { session, call } = await toolSession({
+    mcp: { servers: { s: { ...server, args, env: { MARKER: marker } } }, killGraceMs: 10 },
+  });
+  expect((await call('mcp__s__crash')).content).toContain('exited with code 3');
+  expect(await session.closeAsync()).toMatchObject({ status: 'failed', failures: [{ code: 'mcp_close_failed' }] });
+  process.kill(Number.parseInt(liveProcesses(new RegExp(marker))[0]));
+  expect((await session.closeAsync()).status).toBe('completed');
+}, 25_000);

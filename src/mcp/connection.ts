@@ -1,5 +1,6 @@
 import { Client, ProtocolError, StreamableHTTPClientTransport, type Transport } from '@modelcontextprotocol/client';
 import { systemCodeOf, TansrSdkError, type ErrorCode } from '../errors.js';
+import { isRecord } from '../input/options.js';
 import { Budget } from '../lifecycle/budget.js';
 import type { Tool, ToolOutput } from '../tools/tool.js';
 import type { McpHostOptions, McpServer } from './options.js';
@@ -82,6 +83,10 @@ export class Connection {
     } catch (error) {
       // The server's own objection, to the arguments for one, is for the model to act on.
       if (error instanceof ProtocolError) return { content: error.message, isError: true };
+      // A server that has restarted refuses every request of the old session, not just this one.
+      if (isRefusedSession(error) && (await this.#client.ping({ signal }).then(() => false, isRefusedSession))) {
+        this.isLost = true;
+      }
       throw this.#explain(error, 'mcp_call_failed', 'did not answer the call', 'Its outcome is unknown.');
     }
   }
@@ -99,4 +104,9 @@ export class Connection {
       cause,
     });
   }
+}
+
+/** The protocol answers an unknown HTTP session with 404; the reference servers use 400. */
+function isRefusedSession(error: unknown): boolean {
+  return isRecord(error) && (error.status === 404 || error.status === 400);
 }

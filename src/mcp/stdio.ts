@@ -1,5 +1,6 @@
 import type { ChildProcessWithoutNullStreams, spawn as nodeSpawn } from 'node:child_process';
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { ReadBuffer, serializeMessage, type JSONRPCMessage, type Transport } from '@modelcontextprotocol/client';
 import { getDefaultEnvironment } from '@modelcontextprotocol/client/stdio';
@@ -51,8 +52,11 @@ export class StdioTransport implements Transport {
       child.on('exit', (code, signal) => {
         this.fate ??= signal ? `it was ended by ${signal}` : `it exited with code ${code}`;
         // A crashed server's children go now, before the group's id can be given to another process.
-        this.close().catch(this.#report);
+        // If that fails its streams stay open, and the calls under way must not wait for them.
+        this.close().catch(() => this.onclose?.());
       });
+    } else if (cwd !== undefined && !existsSync(cwd)) {
+      this.fate = 'its cwd does not exist'; // Node says ENOENT, as for a missing command.
     }
     await once(child, 'spawn');
   }
