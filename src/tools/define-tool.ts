@@ -34,11 +34,18 @@ export const toolDefinition: Rule = shape({
 export async function toTool(definition: ToolDefinition): Promise<Tool> {
   const { name, description, readOnly = false, schema = { type: 'object', properties: {} } } = definition;
   const call: Tool['run'] = async (args, context) => toOutput(await definition.handler(args, context));
-  if (!isZod(schema)) return { name, description, readOnly, inputSchema: schema, run: call };
+  const invalidSchema = (problem: string): Error => invalidOption(`The schema of the tool ${name}`, problem);
+  if (!isZod(schema)) {
+    if ([schema, ...Object.values(schema)].some(isValidator)) {
+      throw invalidSchema('must be a z.object() of zod 4, or a JSON schema');
+    }
+    if ((schema.type ?? 'object') !== 'object') throw invalidSchema('must describe an object');
+    return { name, description, readOnly, inputSchema: schema, run: call };
+  }
 
   const { toJSONSchema, prettifyError } = await import('zod');
   const inputSchema = toJSONSchema(schema, { io: 'input', unrepresentable: 'any' }) as Tool['inputSchema'];
-  if (inputSchema.type !== 'object') throw invalidOption(`The schema of the tool ${name}`, 'must describe an object');
+  if (inputSchema.type !== 'object') throw invalidSchema('must describe an object');
   const run: Tool['run'] = async (args, context) => {
     const parsed = await schema.safeParseAsync(args);
     if (parsed.success) return call(parsed.data, context);
@@ -48,7 +55,13 @@ export async function toTool(definition: ToolDefinition): Promise<Tool> {
 }
 
 function isZod(schema: object): schema is ZodType {
-  return 'safeParseAsync' in schema;
+  return 'safeParseAsync' in schema && '_zod' in schema;
+}
+
+/** Of any library. Sent as a JSON schema, it would show the model its internals and check nothing. */
+function isValidator(value: unknown): boolean {
+  // Zod's own JSON schemas carry `~standard` too, but hidden.
+  return isRecord(value) && ('safeParseAsync' in value || Object.keys(value).includes('~standard'));
 }
 
 function toOutput(value: unknown): ToolOutput {

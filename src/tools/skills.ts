@@ -89,7 +89,8 @@ async function readSkill(file: string, folder: string): Promise<Skill> {
     { schema: 'failsafe', logLevel: 'error' },
   );
   const line = document.errors[0]?.linePos?.[0].line;
-  if (line) throw invalid(`is not valid YAML at line ${line}. Put a value that holds ": " in quotes`);
+  if (line)
+    throw invalid(`is not valid YAML at line ${line}. Use plain spaces, and put a value that holds ": " in quotes`);
   const front: unknown = document.toJS();
   const { name = folder, description } = isRecord(front) ? front : ({} as Record<string, unknown>);
   if (typeof name !== 'string' || name === '') throw invalid('needs a name that is text');
