@@ -8,3 +8,8 @@ test('after dispose the process holds no descriptor, timer or listener of ours, 
   const { before, after } = JSON.parse(stdout);
   expect(after).toEqual(before);
 });
+
+test('many sessions, waiters or tools on one signal make Node print no warning', async () => {
+  const { stdout, stderr } = await runScript('__tests__/fixtures/shared-signals.mjs').ended;
+  expect({ stdout, stderr }).toEqual({ stdout: 'completed\n', stderr: '' });
+});

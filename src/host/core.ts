@@ -1,10 +1,10 @@
-import { setMaxListeners } from 'node:events';
 import { FileDriver } from '../journal/files/file-driver.js';
 import type { JournalEntry } from '../journal/header.js';
 import { Journal } from '../journal/journal.js';
 import type { LogReader } from '../journal/log-reader.js';
 import type { LogWriter } from '../journal/log-writer.js';
 import { keyringKey } from '../keys/keyring.js';
+import { sharedAbortController } from '../lifecycle/abort.js';
 import { untilAborted } from '../lifecycle/budget.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
 import { Scope } from '../lifecycle/scope.js';
@@ -36,7 +36,7 @@ export class HostCore {
   readonly parts: HostParts;
   readonly state: HostState = new HostState();
   readonly #scope = new Scope();
-  readonly #disposing = new AbortController();
+  readonly #disposing = sharedAbortController();
   readonly #awaited = new Set<Promise<unknown>>();
   readonly #unreleased = new Set<LogWriter>();
 
@@ -53,7 +53,6 @@ export class HostCore {
     });
     this.access = new Access(options);
     this.parts = parts;
-    setMaxListeners(0, this.#disposing.signal);
     this.#scope.own({ name: `${kind} leases`, phase: 'host', release: () => this.#releaseLeft() });
   }
 

@@ -1,4 +1,5 @@
 import { TansrSdkError } from '../errors.js';
+import { onAbort } from './abort.js';
 
 export const DEFAULT_TIMEOUT_MS: number = 30_000;
 
@@ -42,7 +43,7 @@ export class Budget {
     }
     const stop = (): void => {
       clearTimeout(timer);
-      this.#signal?.removeEventListener('abort', cancel);
+      stopListening?.();
     };
     const cancel = (): void => {
       stop();
@@ -54,7 +55,7 @@ export class Budget {
       listener('timeout');
     };
     const timer = this.remainingMs > LONGEST_TIMER_MS ? undefined : setTimeout(expire, Math.ceil(this.remainingMs));
-    this.#signal?.addEventListener('abort', cancel);
+    const stopListening = this.#signal && onAbort(this.#signal, cancel);
     return stop;
   }
 

@@ -1,4 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
+import { sharedAbortController } from './abort.js';
 import { Budget, type Spent } from './budget.js';
 import { Ledger, type Parent } from './ledger.js';
 import type { DrainOptions, Phase, Receipt } from './receipt.js';
@@ -46,7 +47,7 @@ export class Scope extends Ledger {
 
   /** Aborts when the scope is forced. A write that sees it aborted has lost its right to happen. */
   get fence(): AbortSignal {
-    return (this.#forcing ??= new AbortController()).signal;
+    return (this.#forcing ??= sharedAbortController()).signal;
   }
 
   /** Whether it is closed and has let go of everything, willingly or by force. */
@@ -112,7 +113,7 @@ export class Scope extends Ledger {
     if (this.#release === 'running') remaining.shift();
     this.#release = 'waiting';
     this.abandon(() => {
-      (this.#forcing ??= new AbortController()).abort();
+      (this.#forcing ??= sharedAbortController()).abort();
       for (const resource of remaining) this.#start(resource);
     });
   }

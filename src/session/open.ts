@@ -1,4 +1,5 @@
 import { TansrSdkError } from '../errors.js';
+import { onAbort, sharedAbortController } from '../lifecycle/abort.js';
 import { spentError, untilAborted } from '../lifecycle/budget.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
 import type { DrainOptions, Receipt } from '../lifecycle/receipt.js';
@@ -21,7 +22,7 @@ class Opening implements Holder {
   session: Session | undefined;
   readonly #plan: Plan;
   readonly #scope = new Scope();
-  readonly #closing = new AbortController();
+  readonly #closing = sharedAbortController();
 
   constructor(plan: Plan) {
     this.sessionId = plan.sessionId;
@@ -63,8 +64,7 @@ class Opening implements Holder {
   #follow(signal: AbortSignal | undefined): void {
     if (!signal) return;
     const close = (): void => this.#closing.abort(spentError(`${this.#plan.call}()`, 'cancelled'));
-    signal.addEventListener('abort', close);
-    this.#closing.signal.addEventListener('abort', () => signal.removeEventListener('abort', close));
+    this.#closing.signal.addEventListener('abort', onAbort(signal, close));
   }
 
   /** Forced if need be: the caller has no session with which to release anything later. */

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { TansrSdkError } from '../errors.js';
+import { sharedAbortController } from '../lifecycle/abort.js';
 import type { StopReason } from '../model/client.js';
 import type { EventStream } from './event-stream.js';
 import type { AbortReason } from './events.js';
@@ -9,7 +10,7 @@ import type { TurnState } from './hosts.js';
 export class Operation {
   readonly id: string = randomUUID();
   readonly #events: EventStream;
-  readonly #controller = new AbortController();
+  readonly #controller = sharedAbortController();
   #abortedAs: AbortReason | undefined;
   #isOpenTurn = false;
 
