@@ -143,6 +143,30 @@ describe('failures', () => {
     expect((await session.closeAsync({ flushStore: true })).status).toBe('completed');
   });
 
+  test('flushStore also covers a turn that is handed in while it waits', async () => {
+    const { session, store, stored } = await open();
+    const firstFlush = gate();
+    const flushed = [];
+    store.flush = async () => {
+      flushed.push(await stored());
+      firstFlush.open();
+      return true;
+    };
+    void session.track(() => firstFlush.opened.then(() => session.append([user('late')])));
+    expect((await session.closeAsync({ flushStore: true })).status).toBe('completed');
+    expect(flushed).toEqual([[], ['late']]);
+  });
+
+  test('a prompt that is refused after the close fails the receipt, since no event can tell of it', async () => {
+    const app = world({ authorize: ({ operation }) => operation !== 'run' });
+    const session = await app.open('s');
+    session.send('told of by an event');
+    expect((await session.drain()).status).toBe('completed');
+    session.send('dropped');
+    expect(await session.closeAsync()).toMatchObject({ status: 'failed', failures: [{ code: 'forbidden' }] });
+    expect(app.cache.sessions()).toEqual([]);
+  });
+
   test('a refused append fails the receipt only if nobody has heard of it', async () => {
     const { session } = await open();
     await expect(session.append([{ role: 'nobody' }])).rejects.toMatchObject({ code: 'invalid_options' });

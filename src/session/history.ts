@@ -33,6 +33,9 @@ export class History {
   readonly #parts: HistoryParts;
   readonly #commits: WriteBehind | undefined;
   #flushes: WriteBehind | undefined;
+  #flushWaiters = 0;
+  /** Whether the store's `flush` has yet to be called for the latest request, and so covers a commit that ends now. */
+  #isFlushAhead = false;
   #callbacks: Serial | undefined;
   #messages: readonly Message[];
   #rewrites = 0;
@@ -82,16 +85,20 @@ export class History {
     this.#callBack('compaction');
   }
 
-  /** Calls the store's `flush` after the commits of the operations that `operations` waits for. */
-  flushStore(operations: () => Promise<void>): void {
+  /**
+   * Calls the store's `flush` after the commits of the operations that `operations` waits for, and again after any
+   * later commit until `drain` has ended: its receipt covers those too.
+   */
+  async flushDuring<T>(drain: () => Promise<T>, operations: () => Promise<void>): Promise<T> {
     const { scope, claim, events } = this.#parts;
-    if (!claim) return;
+    if (!claim) return drain();
     this.#flushes ??= new WriteBehind(scope, {
       name: 'store flush',
       phase: 'store_flush',
       write: async () => {
         await operations();
         await this.#commits?.settled();
+        this.#isFlushAhead = false;
         // No one waiter's budget is passed on: it would end the flush for the others too.
         if ((await claim.flush({ timeoutMs: Infinity, signal: scope.fence })) === false) {
           throw new TansrSdkError(
@@ -102,7 +109,18 @@ export class History {
       },
       onError: (cause) => events.emitError('store', cause),
     });
-    void this.#flushes.request();
+    this.#flushWaiters += 1;
+    this.#requestFlush();
+    try {
+      return await drain();
+    } finally {
+      this.#flushWaiters -= 1;
+    }
+  }
+
+  #requestFlush(): void {
+    this.#isFlushAhead = true;
+    void this.#flushes?.request();
   }
 
   async #commit(claim: Claim): Promise<void> {
@@ -115,6 +133,7 @@ export class History {
     const options = { rewritten, reason: rewritten ? 'compaction' : 'turn', signal: scope.fence };
     await claim.call((store) => store.commit(sessionId, history, options));
     this.#savedRewrites = rewrites;
+    if (this.#flushWaiters > 0 && !this.#isFlushAhead) this.#requestFlush();
   }
 
   #callBack(reason: HistoryCommitMeta['reason']): void {

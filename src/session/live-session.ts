@@ -47,7 +47,10 @@ export class LiveSession implements Session {
   }
 
   send(prompt: Prompt): void {
-    void this.#startTurn('send', prompt);
+    void this.#startTurn('send', prompt, (refusal) => {
+      // The streams have ended, so only the receipt can still say that the prompt was not taken.
+      if (this.signal.aborted) this.#parts.scope.begin('turn', 'query').fail(refusal);
+    });
   }
 
   run(prompt: Prompt): Promise<TurnResult> {
@@ -124,16 +127,11 @@ export class LiveSession implements Session {
   }
 
   async drain(options: DrainOptions = {}): Promise<Receipt> {
-    this.#prepareDrain('drain', options);
-    return this.#parts.scope.drain(options);
+    return this.#drain('drain', options);
   }
 
   async closeAsync(options: DrainOptions = {}): Promise<Receipt> {
-    // The flush is pending before the close, so that the leases outlast it.
-    this.#prepareDrain('closeAsync', options);
-    if (this.signal.aborted) this.#parts.scope.close();
-    else this.close();
-    return this.#parts.scope.drain(options);
+    return this.#drain('closeAsync', options, () => (this.signal.aborted ? this.#parts.scope.close() : this.close()));
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
@@ -142,10 +140,14 @@ export class LiveSession implements Session {
       throw new SdkLifecycleError(receipt, { drain: (options) => this.closeAsync(options) });
   }
 
-  #startTurn(call: string, prompt: Prompt): Promise<TurnResult> {
+  #startTurn(call: string, prompt: Prompt, onRefused?: (cause: unknown) => void): Promise<TurnResult> {
     const agent = this.#requireAgent(call);
     const message = toPromptMessage(prompt, `${call}.prompt`);
-    return agent.scope.include('turn', 'query', () => this.#enqueue((turn) => runTurn(agent, turn, message)));
+    return agent.scope.include('turn', 'query', () => {
+      const result = this.#enqueue((turn) => runTurn(agent, turn, message));
+      if (onRefused) result.catch(onRefused);
+      return result;
+    });
   }
 
   /** A turn that is still queued at the close starts aborted, which saves its prompt. */
@@ -177,10 +179,16 @@ export class LiveSession implements Session {
     scope.close();
   }
 
-  #prepareDrain(call: string, options: DrainOptions): void {
+  #drain(call: string, options: DrainOptions, close?: () => void): Promise<Receipt> {
+    const { scope, history } = this.#parts;
     checkOptions(call, options, drainRules);
-    if (options.timeoutMs !== 0 || options.force) refuseReentry(this.#parts.scope, `${call}()`);
-    if (options.flushStore) this.#parts.history.flushStore(() => this.#operationsEnded());
+    if (options.timeoutMs !== 0 || options.force) refuseReentry(scope, `${call}()`);
+    const drain = (): Promise<Receipt> => {
+      close?.();
+      return scope.drain(options);
+    };
+    // The flush is pending before the close, so that the leases outlast it.
+    return options.flushStore ? history.flushDuring(drain, () => this.#operationsEnded()) : drain();
   }
 
   async #operationsEnded(): Promise<void> {

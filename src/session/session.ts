@@ -13,7 +13,10 @@ export interface Session extends AsyncDisposable {
   /** Aborts at `close()`. */
   readonly signal: AbortSignal;
 
-  /** Starts a turn, or queues it. Throws for bad input; a turn that a host refuses is a `turn.error` event. */
+  /**
+   * Starts a turn, or queues it. Throws for bad input. A turn that a host refuses is a `turn.error` event, or, once the
+   * session is closed, a failure in the receipt.
+   */
   send(prompt: Prompt): void;
   /** `send`, and the turn's result. Rejects only if the turn never started. Says nothing about storage. */
   run(prompt: Prompt): Promise<TurnResult>;
