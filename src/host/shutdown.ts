@@ -1,10 +1,11 @@
 import { hasCode, type ErrorCode } from '../errors.js';
-import { checkOptions } from '../input/options.js';
+import { checkOptions, invalidOption } from '../input/options.js';
 import { storageFailed } from '../journal/faults.js';
 import { Budget } from '../lifecycle/budget.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
 import { joinReceipts } from '../lifecycle/join-receipts.js';
 import type { Receipt } from '../lifecycle/receipt.js';
+import { runOutside } from '../lifecycle/reentrancy.js';
 import { Scope } from '../lifecycle/scope.js';
 import type { Holder, HostKind } from '../session/hosts.js';
 import type { HostCore } from './core.js';
@@ -58,7 +59,8 @@ export async function runShutdown(
 ): Promise<ShutdownReceipt> {
   const budget = new Budget({ timeoutMs: options.timeoutMs });
   const cores = [...new Set(options.hosts)].map(coreOf);
-  const sessions = await closeSessions(cores, options, budget);
+  // A tool or a callback may be what asks the app to quit.
+  const sessions = await runOutside(() => closeSessions(cores, options, budget));
 
   const scope = new Scope();
   const deletes: ShutdownDeleteResult[] = [];
@@ -131,6 +133,11 @@ async function runDeletes(
   requests: readonly ShutdownDelete[],
   { scope, budget, deletes }: { scope: Scope; budget: Budget; deletes: ShutdownDeleteResult[] },
 ): Promise<void> {
+  // Not thrown: at a signal, that would keep the sessions from being saved.
+  if (cores.length === 0 && requests.some(({ host }) => !host)) {
+    const problem = 'names no host to delete from. Give hosts, or a host for each delete';
+    scope.begin('deletes', 'host').fail(invalidOption('shutdown.deletes', problem));
+  }
   const planned = requests.flatMap(({ host, ...request }) =>
     (host ? [coreOf(host)] : cores).map((core) => {
       const { sessionId } = request;
@@ -141,7 +148,9 @@ async function runDeletes(
   for (const { core, request, index, work } of planned) {
     try {
       const timeoutMs = Math.min(request.timeoutMs ?? Infinity, budget.remainingMs);
-      deletes[index] = { host: core.kind, ...(await deleteOnce(core, { ...request, timeoutMs })) };
+      // A host that stays open may have the session again by the next call.
+      const run = cores.includes(core) ? deleteOnce : deleteSession;
+      deletes[index] = { host: core.kind, ...(await run(core, { ...request, timeoutMs })) };
       work.end();
     } catch (error) {
       deletes[index] = {

@@ -10,7 +10,7 @@ interface Frame {
   running: boolean;
 }
 
-const frames = new AsyncLocalStorage<Frame>();
+const frames = new AsyncLocalStorage<Frame | undefined>();
 
 /** Runs the app's own code as part of a scope's work, so that it cannot wait for that scope unnoticed. */
 export async function runInside<T>(scope: Scope, phase: Phase, code: () => T | PromiseLike<T>): Promise<T> {
@@ -20,6 +20,11 @@ export async function runInside<T>(scope: Scope, phase: Phase, code: () => T | P
   } finally {
     frame.running = false;
   }
+}
+
+/** For a wait that is bounded and must not be refused, whoever has started it. */
+export function runOutside<T>(code: () => T): T {
+  return frames.run(undefined, code);
 }
 
 /** Refuses a wait for `scope`, or for one of its phases, from code that is itself being waited for. */
