@@ -115,6 +115,27 @@ describe.each(HOST_KINDS)('the %s host', (kind) => {
     await app[kind].dispose();
   });
 
+  test('an abort ends an open whose second authorization hangs', async () => {
+    const controller = new AbortController();
+    const app = world({
+      async authorize({ operation }) {
+        if (operation === 'open')
+          return world({ root: app.root })
+            .seed('s')
+            .then(() => true);
+        controller.abort();
+        return new Promise(() => {});
+      },
+    });
+    const opening = app[kind].open({ mode: 'auto', sessionId: 's', session: { signal: controller.signal } });
+    expect(await outcomeOf(opening)).toBe('cancelled');
+    await app[kind].dispose();
+  });
+
+  test.each([[[2020]], [1n], ['30'], [true]])('idleSince %p is refused', async (idleSince) => {
+    expect(await outcomeOf(world()[kind].list({ idleSince }))).toBe('invalid_options');
+  });
+
   test('waitMs waits for a busy session', async () => {
     const app = world();
     const first = await app.open('s');
@@ -141,6 +162,11 @@ test("an app's five-method store works under both hosts, and is never closed", a
   for (const host of app.hosts) await host.dispose();
   expect(await store.list()).toEqual([]);
   expect(store.closed).toBe(false);
+});
+
+test.each([[{ messages: [] }], [[]], ['text']])("a store's get that answers %j is reported as such", async (answer) => {
+  const store = { ...memoryStore(), get: async () => answer };
+  expect(await outcomeOf(createSession({ resume: { sessionId: 's', store } }))).toBe('session_store_corrupted');
 });
 
 test.each([

@@ -1,3 +1,4 @@
+import { isDate } from 'node:util/types';
 import { anything, boolean, callback, httpUrl, identifier, invalidOption, nonEmptyText } from '../input/options.js';
 import { oneOf, required, rule, shape, type Rule, type Rules } from '../input/options.js';
 import type { JournalStorage } from '../journal/driver.js';
@@ -58,9 +59,9 @@ export const everyoneRules: Rules<Everyone> = { all: boolean };
 
 export const moment: Rule = rule('a Date, an ISO 8601 string or milliseconds since 1970', (value) => {
   // `Date` would read '30' or 'May 5' as a day of some year, and a purge would act on that.
-  if (typeof value === 'string' ? !/^\d{4}-\d\d-\d\d/.test(value) : typeof value === 'boolean' || value === null)
-    return false;
-  return !Number.isNaN(millisecondsOf(value as Moment));
+  const isMoment =
+    typeof value === 'string' ? /^\d{4}-\d\d-\d\d/.test(value) : typeof value === 'number' || isDate(value);
+  return isMoment && !Number.isNaN(millisecondsOf(value as Moment));
 });
 
 export function millisecondsOf(value: Moment): number {

@@ -1,4 +1,5 @@
 import { hasCode, TansrSdkError } from '../errors.js';
+import { isRecord } from '../input/options.js';
 import { corrupted, guarded, sessionNotFound } from '../journal/faults.js';
 import { whenFree } from '../journal/journal.js';
 import { Budget, untilAborted } from '../lifecycle/budget.js';
@@ -24,7 +25,9 @@ export async function takeSeats(plan: Plan, store: SessionStore, scope: Scope, s
   const isAsked = hosts.some((host) => host.authorize);
   const operation =
     mode === 'resume' || (mode === 'auto' && isAsked && (await readMeta(store, sessionId))) ? 'resume' : 'open';
-  await untilAborted(signal).race('Authorization', authorize(plan, operation));
+  const ask = (about: SessionRequest['operation']): Promise<void> =>
+    untilAborted(signal).race('Authorization', authorize(plan, about));
+  await ask(operation);
 
   const wait = new Budget({ timeoutMs: plan.waitMs, signal });
   const claim = await whenFree(wait, () => claimSession(store, sessionId, 'session')).catch(async (error: unknown) => {
@@ -41,13 +44,14 @@ export async function takeSeats(plan: Plan, store: SessionStore, scope: Scope, s
   }
 
   const record = mode === 'fresh' ? undefined : await guarded('store', () => claim.call(() => store.get(sessionId)));
+  if (record && !isRecord(record.meta)) throw corrupted('store', 'its get() gave neither { meta, messages } nor null');
   const meta = mode === 'fresh' ? await readMeta(store, sessionId) : record?.meta;
   checkOwner(plan, meta, seats);
   for (const seat of seats) seat.check(meta && incarnationOf(meta));
   if (mode === 'fresh' && meta) throw sessionExists();
   if (mode === 'resume' && !record) throw sessionNotFound();
   // Someone created or deleted it while we waited for the lease.
-  if (Boolean(record) !== (operation === 'resume')) await authorize(plan, record ? 'resume' : 'open');
+  if (Boolean(record) !== (operation === 'resume')) await ask(record ? 'resume' : 'open');
   return { claim, seats, record: record ? { meta: record.meta, messages: ownStored(record.messages) } : undefined };
 }
 
