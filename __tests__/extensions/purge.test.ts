@@ -85,3 +85,14 @@ test('it stops asking a backend that is down', async () => {
 test('it needs to be told what to erase', async () => {
   expect(await outcomeOf(purge({ hosts: world().hosts, all: true }))).toBe('invalid_options');
 });
+
+test('an onProgress that throws or rejects neither stops it nor loses its result', async () => {
+  const app = world();
+  await app.seed('a');
+  await app.seed('b');
+  const onProgress = ({ done }) => {
+    if (done === 1) throw new Error('the window is gone');
+    return Promise.reject(new Error('the window is gone'));
+  };
+  expect((await purge({ hosts: app.hosts, sessionIds: ['a', 'b'], onProgress })).deleted).toEqual(['a', 'b']);
+});

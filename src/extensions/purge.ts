@@ -38,6 +38,7 @@ export interface PurgeOptions extends DeleteSettings, Everyone {
   readonly pending?: boolean;
   /** Erase nothing and ask no backend; `deleted` lists what would go. */
   readonly dryRun?: boolean;
+  /** Its failure is ignored: it must not cost the caller the list of what is already erased. */
   readonly onProgress?: (progress: { readonly done: number; readonly total: number }) => void;
 }
 
@@ -110,7 +111,7 @@ async function purgeAll(cores: readonly HostCore[], options: PurgeOptions): Prom
       else result.failed.push({ sessionId, code, message });
       if (hasCode(error, 'authority_unavailable', 'delete_unconfirmed')) unanswered += 1;
     }
-    options.onProgress?.({ done: index + 1, total: sessionIds.length });
+    (async () => options.onProgress?.({ done: index + 1, total: sessionIds.length }))().catch(() => {});
   }
   return { complete: result.busy.length === 0 && result.failed.length === 0, ...result };
 }
