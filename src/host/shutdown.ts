@@ -33,7 +33,7 @@ const SESSIONS_SHARE = 0.9;
 const GRACE_SHARE = 2 / 3;
 
 /** A later call finds its deletes under way or done, where the disposed host could not do them again. */
-const deletesBegun = new WeakMap<HostCore, Map<string, Promise<DeleteResult>>>();
+const deletesBegun = new WeakMap<object, Map<string, Promise<DeleteResult>>>();
 
 /**
  * Refuses new sessions, closes and drains the open ones, runs or awaits deletes, and disposes what is no longer held.
@@ -52,7 +52,10 @@ export async function shutdownOrThrow(options: ShutdownOptions): Promise<void> {
   });
 }
 
-/** With `keepHostsUnlessDrained`, nothing is deleted or disposed unless every session completes, so the app can go on. */
+/**
+ * With `keepHostsUnlessDrained`, nothing is deleted unless every session completes, and nothing is disposed unless every
+ * delete succeeds too, so the app can go on.
+ */
 export async function runShutdown(
   options: ShutdownOptions,
   { keepHostsUnlessDrained }: { keepHostsUnlessDrained: boolean },
@@ -66,22 +69,24 @@ export async function runShutdown(
   const deletes: ShutdownDeleteResult[] = [];
   const mcpHosts = [options.mcp ?? []].flat();
   let undisposed = cores.length + mcpHosts.length;
+  const mayGoOn = !keepHostsUnlessDrained || sessions.every(isCompleted);
+  const deleting = runDeletes(cores, mayGoOn ? (options.deletes ?? []) : [], { scope, budget, deletes });
   const dispose = (name: string, phase: 'host' | 'mcp_close', start: () => Promise<unknown>): void => {
     const work = scope.begin(name, phase);
-    (async () => start())().then(
-      () => {
-        undisposed -= 1;
-        work.end();
-      },
+    (async () => {
+      if (keepHostsUnlessDrained && !(await deleting)) return;
+      await start();
+      undisposed -= 1;
+    })().then(
+      () => work.end(),
       // A session's own receipt says why it still holds the host.
       (cause: unknown) =>
         hasCode(cause, 'sessions_active') && !sessions.every(isCompleted) ? work.end() : work.fail(cause),
     );
   };
 
-  if (!keepHostsUnlessDrained || sessions.every(isCompleted)) {
+  if (mayGoOn) {
     for (const mcp of mcpHosts) dispose('MCP host', 'mcp_close', () => mcp.dispose());
-    const deleting = runDeletes(cores, options.deletes ?? [], { scope, budget, deletes });
     for (const core of cores) {
       dispose(`${core.kind} host`, 'host', async () => {
         await deleting;
@@ -128,15 +133,17 @@ async function closeSessions(
   );
 }
 
+/** Resolves with whether all have succeeded. */
 async function runDeletes(
   cores: readonly HostCore[],
   requests: readonly ShutdownDelete[],
   { scope, budget, deletes }: { scope: Scope; budget: Budget; deletes: ShutdownDeleteResult[] },
-): Promise<void> {
+): Promise<boolean> {
   // Not thrown: at a signal, that would keep the sessions from being saved.
   if (cores.length === 0 && requests.some(({ host }) => !host)) {
     const problem = 'names no host to delete from. Give hosts, or a host for each delete';
     scope.begin('deletes', 'host').fail(invalidOption('shutdown.deletes', problem));
+    return false;
   }
   const planned = requests.flatMap(({ host, ...request }) =>
     (host ? [coreOf(host)] : cores).map((core) => {
@@ -148,9 +155,7 @@ async function runDeletes(
   for (const { core, request, index, work } of planned) {
     try {
       const timeoutMs = Math.min(request.timeoutMs ?? Infinity, budget.remainingMs);
-      // A host that stays open may have the session again by the next call.
-      const run = cores.includes(core) ? deleteOnce : deleteSession;
-      deletes[index] = { host: core.kind, ...(await run(core, { ...request, timeoutMs })) };
+      deletes[index] = { host: core.kind, ...(await deleteOnce(core, { ...request, timeoutMs })) };
       work.end();
     } catch (error) {
       deletes[index] = {
@@ -162,11 +167,15 @@ async function runDeletes(
       work.fail(error);
     }
   }
+  return deletes.every(({ status }) => status !== 'failed');
 }
 
 function deleteOnce(core: HostCore, request: ShutdownDelete): Promise<DeleteResult> {
-  const begun = deletesBegun.get(core) ?? new Map<string, Promise<DeleteResult>>();
-  deletesBegun.set(core, begun);
+  // A host that has been open in between may have the session again.
+  const { closing } = core.state;
+  if (!closing) return deleteSession(core, request);
+  const begun = deletesBegun.get(closing) ?? new Map<string, Promise<DeleteResult>>();
+  deletesBegun.set(closing, begun);
   const key = JSON.stringify([request.sessionId, request.endUserId, request.history ?? false]);
   const deleted = begun.get(key) ?? deleteSession(core, request);
   begun.set(key, deleted);

@@ -72,8 +72,14 @@ export class HostState {
 
   /** Refuses new sessions from now on, and gives those that a shutdown has to see closed. */
   beginClosing(): Holder[] {
-    this.#departing = new Set([...(this.#departing ?? []), ...this.#holders]);
+    this.#departing ??= new Set();
+    for (const holder of this.#holders) this.#departing.add(holder);
     return [...this.#departing];
+  }
+
+  /** The same object for as long as new sessions are refused without a break; else `undefined`. */
+  get closing(): object | undefined {
+    return this.#departing;
   }
 
   /** For a quit that the user has called off. */
