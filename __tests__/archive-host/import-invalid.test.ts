@@ -8,6 +8,7 @@ import fc from 'fast-check';
 import { digestOf } from '../../src/archive-host/record.js';
 import { image, machine, retar, rewriteChecksums, sha256, turn, untar } from '../support/archive.js';
 import { assistant } from '../support/basics.js';
+import { IS_SOAK, SEED } from '../support/seeded.js';
 
 const picture = randomBytes(700);
 const B = 'sessions/00002-b';
@@ -137,22 +138,27 @@ test('a source that is no tar, no bytes or no file is named for what it is', asy
   await expectRefused(undefined, { source: createReadStream(join(source.directory, 'none')), naming: 'ENOENT' });
 });
 
-test.each(['tar', 'gzip'])('a %s with mutated bytes is refused, or imports exactly what was exported', async (kind) => {
-  const whole = kind === 'tar' ? tar : gzipSync(tar);
-  const mutations = fc.array(fc.tuple(fc.nat(whole.length - 1), fc.integer({ min: 1, max: 255 })), {
-    minLength: 1,
-    maxLength: 3,
-  });
-  const holds = fc.asyncProperty(fc.noBias(mutations), async (changes) => {
-    const bytes = Buffer.from(whole);
-    for (const [position, mask] of changes) bytes[position] ^= mask;
-    const target = machine();
-    const result = await target.import(bytes).catch((error) => error);
-    if (!result.imported) return expect([result.code, readdirSync(target.directory)]).toEqual(['archive_invalid', []]);
-    for (const id of ['a', 'b']) {
-      expect(await target.records(id)).toEqual(await source.records(id));
-      expect((await target.store.get(id)).messages).toEqual((await source.store.get(id)).messages);
-    }
-  });
-  await fc.assert(holds, { seed: 19, numRuns: 200 });
-});
+test.each(['tar', 'gzip'])(
+  'a %s with mutated bytes is refused, or imports exactly what was exported',
+  async (kind) => {
+    const whole = kind === 'tar' ? tar : gzipSync(tar);
+    const mutations = fc.array(fc.tuple(fc.nat(whole.length - 1), fc.integer({ min: 1, max: 255 })), {
+      minLength: 1,
+      maxLength: 3,
+    });
+    const holds = fc.asyncProperty(fc.noBias(mutations), async (changes) => {
+      const bytes = Buffer.from(whole);
+      for (const [position, mask] of changes) bytes[position] ^= mask;
+      const target = machine();
+      const result = await target.import(bytes).catch((error) => error);
+      if (!result.imported)
+        return expect([result.code, readdirSync(target.directory)]).toEqual(['archive_invalid', []]);
+      for (const id of ['a', 'b']) {
+        expect(await target.records(id)).toEqual(await source.records(id));
+        expect((await target.store.get(id)).messages).toEqual((await source.store.get(id)).messages);
+      }
+    });
+    await fc.assert(holds, { seed: SEED, numRuns: IS_SOAK ? 5000 : 200 });
+  },
+  IS_SOAK ? 600_000 : 60_000,
+);
