@@ -193,3 +193,9 @@ test('a transcript import killed at each step is finished by the next', async ()
   }
   expect(killAt).toBeGreaterThan(3);
 }, 240_000);
+
+test("a transcript with a tar's magic word in the same place is still a transcript", async () => {
+  const input = line(`${'-'.repeat(256 - line('mustard').indexOf('mustard'))}mustard`);
+  expect(input.slice(257, 262)).toBe('ustar');
+  expect((await importText(temporaryDirectory(), input)).imported).toHaveLength(1);
+});

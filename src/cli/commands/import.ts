@@ -16,7 +16,9 @@ const TAR_BLOCK_BYTES = 512;
 export async function importSessions(file: string, options: OperatorOptions): Promise<void> {
   const chunks = readChunks(file);
   const head = await readUpTo(chunks, TAR_BLOCK_BYTES);
-  const isArchive = head.toString('latin1', 257, 262) === 'ustar' || head.toString('hex', 0, 2) === '1f8b';
+  // The word alone may be in a transcript ("mustard"), but no JSON holds a NUL.
+  const isTar = head.toString('latin1', 257, 262) === 'ustar' && head.subarray(0, TAR_BLOCK_BYTES).includes(0);
+  const isArchive = isTar || head.toString('hex', 0, 2) === '1f8b';
   await (isArchive ? importArchive(head, chunks, options) : importText(head, chunks, options));
 }
 
