@@ -4,7 +4,18 @@ import { expect, test } from '@jest/globals';
 import { filesBelow, temporaryDirectory, testKey } from '../support/basics.js';
 import { app, cli, cliJson, fileWith, fixture, holdings, keyText, MAIN, start } from './operator.js';
 
-const COMMANDS = ['list', 'show', 'verify', 'repair', 'export', 'import', 'purge', 'rotate-key', 'keygen'];
+const COMMANDS = [
+  'list',
+  'show',
+  'verify',
+  'repair',
+  'export',
+  'import',
+  'purge',
+  'abandon-delete',
+  'rotate-key',
+  'keygen',
+];
 
 test.each(COMMANDS)('%s --help has examples', async (command) => {
   const { status, stdout } = await cli([command, '--help']);
@@ -172,4 +183,19 @@ test('rotate-key leaves a plain store plain, and takes the key list of a config'
   await add('a');
   await cliJson(['rotate-key', '--config', fixture('cli-config.mjs')], { env: { APP_DIR: dir, APP_KEYS: '3,1' } });
   expect(await cliJson(['verify', '--dir', dir], { env: { TANSR_KEY: keyText(3) } })).toMatchObject({ ok: true });
+});
+
+test("with --config, the app's authorize also guards what only the store is asked for", async () => {
+  const { dir, add } = app({ parts: ['archive'] });
+  await add('a');
+  const where = ['--config', fixture('cli-list-only-config.mjs')];
+  for (const args of [
+    ['show', 'a'],
+    ['export', '--format', 'jsonl', '-o', '-'],
+    ['purge', 'a', '--history', '--yes'],
+  ]) {
+    const { status, stdout, stderr } = await cli([...args, ...where], { env: { DATA: dir } });
+    expect([args, status, stdout + stderr]).toEqual([args, 1, expect.stringContaining('[forbidden]')]);
+  }
+  expect(await holdings(dir)).toEqual({ a: 'archive,store' });
 });

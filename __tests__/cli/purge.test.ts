@@ -1,10 +1,10 @@
 import { once } from 'node:events';
-import { cpSync } from 'node:fs';
+import { cpSync, rmSync } from 'node:fs';
 import { basename } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { purge } from '../../src/extensions/index.js';
 import { filesBelow, temporaryDirectory, user } from '../support/basics.js';
-import { app, cli, cliJson, fixture, holdings, onTerminal, start, startBackend } from './operator.js';
+import { ALL, app, cli, cliJson, fixture, holdings, onTerminal, start, startBackend } from './operator.js';
 
 const EVERYWHERE = 'archive,cache,store';
 const env = { TANSR_TOKEN: 'operator-token' };
@@ -171,3 +171,72 @@ test('a delete killed at each step is finished by the next purge', async () => {
   expect(killAt).toBeGreaterThan(12);
   backend.close();
 }, 240_000);
+
+test('a purge of histories alone, killed at each step, leaves nothing after the next', async () => {
+  let killAt = 1;
+  for (; ; killAt += 1) {
+    const { dir, add } = app({ parts: [], plainStore: true });
+    await add('doomed', { title: 'A private title' });
+    const args = ['purge', '--idle', '0s', '--history', '--yes', '--dir', dir];
+    if ((await cli(args, { killAt })).signal !== 'SIGKILL') break;
+    await cliJson(args);
+    expect([killAt, [...filesBelow(dir).values()].join()]).toEqual([killAt, expect.not.stringContaining('private')]);
+  }
+  expect(killAt).toBeGreaterThan(2);
+}, 120_000);
+
+test('what a crash left without a log is swept from every part, but not by a dry run', async () => {
+  const { dir, add, fileOf, store } = app();
+  await add('lost');
+  await add('kept');
+  for (const part of ALL) rmSync(fileOf(part, 'lost'));
+  const remains = () =>
+    [...filesBelow(dir).keys()].filter((path) => path.includes(basename(store.directoryOf('lost'))));
+  const before = remains();
+  await cliJson(['purge', 'nobody', '--dry-run', '--dir', dir]);
+  expect(remains()).toEqual(before);
+  await cliJson(['purge', 'nobody', '--yes', '--dir', dir]);
+  expect([remains(), await holdings(dir)]).toEqual([[], { kept: EVERYWHERE }]);
+});
+
+test('an archive that was not named, or a backend that cannot be asked, is not passed over in silence', async () => {
+  const backend = await startBackend();
+  const { dir, add } = app();
+  await add('a');
+  for (const [named, ...args] of [
+    ['--archive-dir', '--archive', '--cache-dir', `${dir}/cache`],
+    ['--base-url', '--history', '--store-dir', `${dir}/store`, '--base-url', backend.url],
+  ]) {
+    const result = await cli(['purge', 'a', '--yes', ...args], { env });
+    expect(result).toMatchObject({ status: 2, stderr: expect.stringContaining(named) });
+  }
+  expect(await holdings(dir)).toEqual({ a: EVERYWHERE });
+  backend.close();
+});
+
+test('an unconfirmed delete is named by an export, until abandon-delete withdraws it', async () => {
+  const backend = await startBackend();
+  const { dir, add, cacheHost } = app({ baseUrl: backend.url, applicationScopeId: 'shop' });
+  await add('a', { endUserId: 'ada' });
+  backend.status = 503;
+  await cliJson(['purge', 'a', '--yes', '--dir', dir, '--base-url', backend.url], { env, status: 1 });
+  const exportAll = ['export', '-o', `${temporaryDirectory()}/all.tar`, '--dir', dir];
+  expect(await cliJson(exportAll, { status: 1 })).toMatchObject({ exported: [], skipped: [{ sessionId: 'a' }] });
+
+  const abandon = ['abandon-delete', 'a', '--dir', dir];
+  expect(await cliJson(abandon)).toEqual({ sessionId: 'a', abandoned: ['cache'] });
+  expect(await cliJson(abandon)).toEqual({ sessionId: 'a', abandoned: [] });
+  expect(await cliJson(exportAll)).toMatchObject({ exported: ['a'] });
+  const session = await cacheHost.open({ mode: 'resume', sessionId: 'a', endUserId: 'ada' });
+  expect((await session.closeAsync()).status).toBe('completed');
+  backend.close();
+});
+
+test('a confirmed delete cannot be abandoned', async () => {
+  const { dir, add } = app();
+  await add('a');
+  await cli(['purge', 'a', '--yes', '--dir', dir], { killAt: 2 });
+  const result = await cli(['abandon-delete', 'a', '--dir', dir]);
+  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('has been confirmed') });
+  expect(await cliJson(['purge', '--yes', '--dir', dir])).toMatchObject({ finished: ['a'] });
+});

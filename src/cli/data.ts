@@ -1,6 +1,7 @@
 import { Option, type Command } from 'commander';
 import type { ArchiveHost, CacheHost, Host } from '../extensions/index.js';
 import type { SessionStore } from '../index.js';
+import type { LogOwner } from '../journal/driver.js';
 import type { Journal } from '../journal/journal.js';
 import type { KeyBytes, KeyProvider } from '../keys/key-source.js';
 import { exitOnceWritten, reportFailure } from './exit.js';
@@ -30,6 +31,8 @@ export interface Data {
   readonly hasStore: boolean;
   /** The store's own logs, where it was found by its directory. */
   readonly storeJournal?: Journal;
+  /** Where the parts are, as far as they are known to be files. */
+  readonly directories: Partial<Record<LogOwner, string>>;
   readonly archiveHost?: ArchiveHost;
   readonly cacheHost?: CacheHost;
   readonly hosts: readonly Host[];

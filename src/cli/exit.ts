@@ -13,7 +13,7 @@ const HINTS: Partial<Record<ErrorCode, string>> = {
   key_unavailable: KEY_HINT,
   authorization_not_configured: 'Here the backend is --base-url.',
   unauthorized: 'Here the token comes from TANSR_TOKEN.',
-  delete_pending: '`tansr-hosts purge` finishes it.',
+  delete_pending: '`tansr-hosts purge` finishes it; `abandon-delete` withdraws an unconfirmed one.',
 };
 
 /** Ends the command with status 2. */

@@ -8,7 +8,9 @@ import { safeText } from './terminal.js';
 // Whatever is imported from here is paid for by `--help`, so each command imports its own code when it runs.
 
 const program = new Command('tansr-hosts')
-  .description("Inspect, verify, export and erase an app's sessions, while it runs.")
+  .description(
+    "Inspect, verify, export and erase an app's sessions, while it runs; or run an agent from a terminal, an editor or HTTP.",
+  )
   .exitOverride()
   .configureOutput({ outputError: (text, write) => write(safeText(text)) })
   .showHelpAfterError('Add --help for the options and examples.')

@@ -1,7 +1,7 @@
-import { resolve } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { ArchiveHost, CacheHost, Host } from '../extensions/index.js';
-import type { SessionStore } from '../index.js';
+import type { FileSessionStore, SessionStore } from '../index.js';
 import { isRecord } from '../input/options.js';
 import { portOf } from '../session/hosts.js';
 import { sessionStore } from '../store/session-store.js';
@@ -28,9 +28,11 @@ export async function openConfig(file: string): Promise<Data> {
     throw usageError(`--config ${file} may export one store, with one archive host and one cache host on it.`);
   }
   sessionStore(store, `The store of --config ${file}`);
+  const sessionDirectory = (store as Partial<FileSessionStore>).directoryOf?.('any');
   return {
     store: store as SessionStore,
     hasStore: true,
+    directories: sessionDirectory === undefined ? {} : { store: dirname(sessionDirectory) },
     archiveHost: hosts.find(({ kind }) => kind === 'archive') as ArchiveHost | undefined,
     cacheHost: hosts.find(({ kind }) => kind === 'cache') as CacheHost | undefined,
     hosts,

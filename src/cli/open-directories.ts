@@ -16,7 +16,8 @@ export async function openDirectories(options: DataOptions, { create, newKey }: 
   if (baseUrl !== undefined) httpUrl(baseUrl, '--base-url');
   if (scope !== undefined) identifier(scope, '--scope');
   const given = await givenKeys(options.keyFile);
-  const { archive, cache, store: stored } = await findMedia(options, create);
+  const media = await findMedia(options, create);
+  const { archive, cache, store: stored } = media;
   const key = [...(newKey ? [newKey] : []), ...(given.length > 0 ? given : [keyringKey()])];
 
   const isSealed = stored?.recorded?.sealed ?? Boolean(given.length > 0 || archive || cache);
@@ -42,7 +43,8 @@ export async function openDirectories(options: DataOptions, { create, newKey }: 
   const archiveHost = forArchive && createNodeArchiveHost({ ...forArchive[0], archive: forArchive[1] });
   const cacheHost = forCache && createNodeCacheHost({ ...forCache[0], cache: forCache[1] });
   const hosts = [archiveHost, cacheHost].filter((host) => host !== undefined);
-  return { store, hasStore: stored !== undefined, storeJournal, archiveHost, cacheHost, hosts };
+  const directories = Object.fromEntries(Object.entries(media).map(([owner, { directory }]) => [owner, directory]));
+  return { store, hasStore: stored !== undefined, storeJournal, directories, archiveHost, cacheHost, hosts };
 }
 
 /** A medium remembers a backend for good. One `--base-url` must not stop the deletes of an app that has none. */

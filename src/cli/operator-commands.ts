@@ -73,6 +73,12 @@ export function addOperatorCommands(program: Command): void {
     .action(async (ids, options) => (await import('./commands/purge.js')).purgeSessions(ids, options));
 
   onData(
+    'abandon-delete <id>',
+    'withdraw a delete that the backend has not confirmed',
+    'abandon-delete ticket-7 --dir ./data',
+  ).action(async (id, options) => (await import('./commands/abandon-delete.js')).abandonDelete(id, options));
+
+  onData(
     'rotate-key',
     "wrap every session's data key with a new key",
     'rotate-key --dir ./data --key-file old.key --new-key-file new.key',

@@ -1,4 +1,5 @@
 import { Access } from '../host/access.js';
+import type { AuthorizationRequest } from '../host/authorize.js';
 import { coreOf } from '../host/registry.js';
 import { identifier } from '../input/options.js';
 import type { Data, DataOptions } from './data.js';
@@ -30,4 +31,15 @@ export function operatorOn({ hosts }: Data, { endUser }: OperatorOptions): Opera
 /** The hosts' rule for whose sessions a request covers, for those that only the store has. */
 export function accessOn({ hosts: [host], store }: Data, { scope }: DataOptions): Access {
   return host ? coreOf(host).access : new Access({ store, applicationScopeId: scope });
+}
+
+/** The store has no `authorize` of its own, so the hosts' is asked before a command goes to it directly. */
+export async function authorizeOnStore(
+  data: Data,
+  options: OperatorOptions,
+  operation: AuthorizationRequest['operation'],
+  sessionId: string,
+): Promise<void> {
+  const request = { ...operatorOn(data, options), sessionId };
+  for (const host of data.hosts) await coreOf(host).access.authorize(operation, request);
 }

@@ -4,7 +4,7 @@ import { storageFailed } from '../journal/faults.js';
 import { claimSession, readMeta } from '../store/borrowed.js';
 import type { Data } from './data.js';
 import { inventory } from './inventory.js';
-import type { OperatorOptions } from './operator.js';
+import { authorizeOnStore, type OperatorOptions } from './operator.js';
 import type { OnProgress } from './output.js';
 import { untilDamage } from './salvage.js';
 
@@ -24,6 +24,7 @@ export async function purgeHistories(data: Data, options: OperatorOptions, pass:
   const isIdle = idleTest(options.idle);
 
   const purgeOne = async (sessionId: string): Promise<void> => {
+    await authorizeOnStore(data, options, 'delete', sessionId);
     const claim = await claimSession(store, sessionId, 'delete');
     try {
       const meta = await untilDamage(() => readMeta(store, sessionId));

@@ -6,7 +6,7 @@ import { guarded } from '../../journal/faults.js';
 import { withData, type Data } from '../data.js';
 import { EXIT, usageError } from '../exit.js';
 import { select, type HeldSession } from '../inventory.js';
-import { operatorOn, type OperatorOptions } from '../operator.js';
+import { authorizeOnStore, operatorOn, type OperatorOptions } from '../operator.js';
 import { count, note, print, withProgress, type OnProgress } from '../output.js';
 import { safeJson } from '../terminal.js';
 import { writeWhole } from '../write-whole.js';
@@ -28,6 +28,7 @@ export function exportSessions(ids: readonly string[], options: ExportOptions): 
       throw usageError('There is no archive here. --format jsonl exports the histories.');
     if (format === 'jsonl' && !data.hasStore) throw usageError('--format jsonl needs the store. Add --store-dir.');
     const { exported, skipped } = choose(await select(data, options, ids), ids.length > 0, format);
+    if (format === 'jsonl') for (const id of exported) await authorizeOnStore(data, options, 'export', id);
 
     await withProgress('Exporting', async (onProgress) => {
       const open = async (): Promise<AsyncIterable<Uint8Array | string>> =>
@@ -62,6 +63,7 @@ function choose(sessions: readonly HeldSession[], areNamed: boolean, format: Exp
   for (const { sessionId, state, heldIn } of sessions) {
     if (state === 'deleting') {
       if (areNamed) throw new TansrSdkError('delete_pending', `A delete of "${sessionId}" has begun.`);
+      choice.skipped.push({ sessionId, reason: 'a delete has begun; see `tansr-hosts purge` and `abandon-delete`' });
     } else if (!heldIn.includes(place)) {
       if (areNamed) throw new TansrSdkError('session_not_found', `Cannot export "${sessionId}": ${elsewhere}.`);
       if (heldIn.includes(otherPlace)) choice.skipped.push({ sessionId, reason: elsewhere });

@@ -7,6 +7,7 @@ import { describeError, EXIT, usageError } from '../exit.js';
 import { operatorOn, type OperatorOptions } from '../operator.js';
 import { count, note, print, table, withProgress } from '../output.js';
 import { purgeHistories } from '../purge-histories.js';
+import { sweep } from '../sweep.js';
 
 export interface PurgeCommandOptions extends OperatorOptions {
   readonly archive?: boolean;
@@ -38,12 +39,14 @@ export function purgeSessions(ids: readonly string[], options: PurgeCommandOptio
     const sessionIds = ids.length === 0 && (endUser !== undefined || idle !== undefined) ? undefined : ids;
     if (sessionIds?.length !== 0) await checkTargets(data, options);
     let outcome = await run(data, options, { sessionIds, dryRun: dryRun || !yes });
-    if (sessionIds?.length === 0 && outcome.complete && outcome.finished.length === 0) {
-      throw usageError('No delete is pending. Say what to erase: session ids, --end-user or --idle.');
-    }
     if (!dryRun && !yes && outcome.deleted.length + outcome.finished.length > 0) {
       if (!(await ask(data, options, outcome))) throw new TansrSdkError('cancelled', 'Nothing was erased.');
       outcome = await runAgreed(data, options, outcome);
+    }
+    const swept = dryRun ? 0 : await sweep(data);
+    if (swept > 0) note(`Erased the remains of ${count(swept, 'interrupted write')}.`);
+    if (sessionIds?.length === 0 && outcome.complete && outcome.finished.length + swept === 0) {
+      throw usageError('No delete is pending. Say what to erase: session ids, --end-user or --idle.');
     }
     if (!outcome.complete) process.exitCode = EXIT.failed;
     print(options, { dryRun, ...outcome }, () => describe(outcome, dryRun, partsOf(data, options)));
@@ -64,10 +67,17 @@ async function checkTargets(data: Data, options: PurgeCommandOptions): Promise<v
   const hosts = hostsOf(data, options);
   if (options.history && !data.hasStore)
     throw usageError('--history needs the store. Add --store-dir, or use --config.');
+  // Only these two show that the app has no archive, rather than that it was left out.
+  if (options.archive && !data.archiveHost && options.dir === undefined && options.config === undefined) {
+    throw usageError('--archive needs the archive. Add --archive-dir.');
+  }
   if (hosts.length === 0 && !options.history)
     return note('There is no cache here. --archive and --history erase more.');
   if (hosts.length === 0 && data.archiveHost && (await hasBackend(data.archiveHost))) {
     throw usageError("The archive's backend confirms deletes here, so --history needs --archive.");
+  }
+  if (hosts.length === 0 && options.baseUrl !== undefined) {
+    throw usageError('A backend confirms only deletes from a cache or an archive. Name one, or drop --base-url.');
   }
   if (options.dryRun) return;
   for (const host of hosts) {

@@ -1,14 +1,12 @@
 import { TansrSdkError } from '../../errors.js';
-import { deletePending, ownerIn } from '../../host/recorded.js';
-import { coreOf } from '../../host/registry.js';
-import type { SessionMeta } from '../../index.js';
+import { deletePending } from '../../host/recorded.js';
 import { identifier } from '../../input/options.js';
 import { readMeta } from '../../store/borrowed.js';
-import { ownerOf, type Owner } from '../../store/ownership.js';
-import { withData, type Data } from '../data.js';
+import { asOwner } from '../as-owner.js';
+import { withData } from '../data.js';
 import { findProblems } from '../find-problems.js';
 import { select, type HeldSession } from '../inventory.js';
-import { operatorOn, type OperatorOptions } from '../operator.js';
+import { authorizeOnStore, operatorOn, type OperatorOptions } from '../operator.js';
 import { count, print } from '../output.js';
 import { salvage, untilDamage } from '../salvage.js';
 import { saveSession } from '../save-session.js';
@@ -31,6 +29,7 @@ export function repair(id: string, options: RepairOptions): Promise<void> {
     if (sessionId === id || (await data.store.get(sessionId))?.messages.length) {
       throw new TansrSdkError('session_exists', `A session "${sessionId}" exists. Choose another id with --as.`);
     }
+    await authorizeOnStore(data, options, 'read', id);
     const { source, messages } = await salvage(data, id, operator);
     if (messages.length === 0) {
       throw new TansrSdkError('session_store_corrupted', `No message of "${id}" is intact. Restore it from a backup.`);
@@ -38,22 +37,11 @@ export function repair(id: string, options: RepairOptions): Promise<void> {
 
     const stored = await untilDamage(() => readMeta(data.store, id));
     const { tansr: _stamp, ...meta } = stored?.meta ?? {};
-    const owner = await findOwner(data, id, stored);
     const record = { sessionId, messages, title: stored?.title, meta };
-    const save = (target: Data): Promise<void> =>
-      saveSession(target, record, { ...operator, endUserId: owner?.endUserId ?? undefined });
-    // A host creates sessions in its own scope, and the app's own hosts have theirs.
-    const scope = options.config === undefined ? owner?.applicationScopeId : undefined;
-    await (scope ? withData({ ...options, scope }, { create: false }, save) : save(data));
+    await asOwner(data, options, id, (target, owner) => saveSession(target, record, owner));
 
     print(options, { repaired: true, sessionId, source, messages: messages.length }, () => [
       `Saved ${count(messages.length, 'message')} from the ${source} as "${sessionId}". "${id}" is as it was.`,
     ]);
   });
-}
-
-async function findOwner({ hosts }: Data, sessionId: string, stored?: SessionMeta): Promise<Owner | undefined> {
-  let owner = stored && ownerOf(stored);
-  for (const host of hosts) owner ??= ownerIn(await coreOf(host).journal.stat(sessionId));
-  return owner;
 }

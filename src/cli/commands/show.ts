@@ -4,7 +4,7 @@ import { archivedTurns } from '../archived-turns.js';
 import { withData, type Data } from '../data.js';
 import { usageError } from '../exit.js';
 import { select, type HeldSession } from '../inventory.js';
-import { operatorOn, type OperatorOptions } from '../operator.js';
+import { authorizeOnStore, operatorOn, type OperatorOptions } from '../operator.js';
 import { print, size, table } from '../output.js';
 import { safeText } from '../terminal.js';
 
@@ -35,6 +35,7 @@ export function show(id: string, options: ShowOptions): Promise<void> {
 async function readConversation(data: Data, session: HeldSession, options: ShowOptions): Promise<Conversation> {
   const { sessionId, state, heldIn } = session;
   if (state === 'deleting') return { source: null, messages: [] };
+  if (!options.archive) await authorizeOnStore(data, options, 'read', sessionId);
   const record = options.archive ? null : await guarded('store', () => data.store.get(sessionId));
   if (record) {
     const { title, createdAt } = record.meta;
