@@ -87,7 +87,8 @@ export class Deletion {
     const hadData = log.exists || earlier?.confirmed;
     if (earlier) await this.#finish(core, log, earlier, { isNew: false });
     if (!earlier || (history && (!earlier.history || this.hasHistory))) {
-      await this.#finish(core, log, this.#newIntent(core, log), { isNew: true });
+      // An intent that cannot be read may be confirmed, so it stays in place until this one is.
+      await this.#finish(core, log, this.#newIntent(core, log), { isNew: !log.found?.intentDamaged });
     }
     const isHistoryGone = (history || earlier?.history) && !this.hasHistory;
     return { sessionId, status: hadData ? 'deleted' : 'absent', history: isHistoryGone ? 'deleted' : 'kept' };
