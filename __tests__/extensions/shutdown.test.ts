@@ -225,3 +225,7 @@ describe('installElectronQuit', () => {
     expect(electron.listenerCount('before-quit')).toBe(0);
   });
 });
+
+test('an iterator of sessions is refused, since a second shutdown would find it empty', async () => {
+  await expect(shutdown({ sessions: new Set().values() })).rejects.toMatchObject({ code: 'invalid_options' });
+});

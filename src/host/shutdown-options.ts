@@ -43,9 +43,10 @@ const mcpHost = withMethods('an MCP host', 'dispose');
 export const shutdownRules: Rules<ShutdownOptions> = {
   hosts: listOf(sessionHost),
   sessions: (value, path) => {
-    if (typeof value === 'function' || (typeof value === 'object' && value !== null && Symbol.iterator in value))
-      return;
-    throw invalidOption(path, 'must be a list of sessions, or a function that gives one');
+    if (typeof value === 'function') return;
+    // An iterator is empty the second time, when a repeated shutdown would say `completed` over its sessions.
+    if (typeof value === 'object' && value !== null && Symbol.iterator in value && !('next' in value)) return;
+    throw invalidOption(path, 'must be an array or a Set of sessions, or a function that gives them');
   },
   mcp: (value, path) => (Array.isArray(value) ? listOf(mcpHost) : mcpHost)(value, path),
   deletes: listOf(shape({ ...deleteRules, host: sessionHost })),
