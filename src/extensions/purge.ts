@@ -23,6 +23,7 @@ import {
 } from '../input/options.js';
 import { guarded, storageFailed } from '../journal/faults.js';
 import { Budget } from '../lifecycle/budget.js';
+import { notify } from '../lifecycle/notify.js';
 import { portOf, sessionHost, type SessionHost } from '../session/hosts.js';
 import { ownerAcross } from '../session/plan.js';
 import { ownerOf } from '../store/ownership.js';
@@ -111,7 +112,7 @@ async function purgeAll(cores: readonly HostCore[], options: PurgeOptions): Prom
       else result.failed.push({ sessionId, code, message });
       if (hasCode(error, 'authority_unavailable', 'delete_unconfirmed')) unanswered += 1;
     }
-    (async () => options.onProgress?.({ done: index + 1, total: sessionIds.length }))().catch(() => {});
+    notify(options.onProgress, { done: index + 1, total: sessionIds.length });
   }
   return { complete: result.busy.length === 0 && result.failed.length === 0, ...result };
 }

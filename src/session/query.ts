@@ -2,6 +2,7 @@ import { hasCode } from '../errors.js';
 import { anything, callback, checkOptions, duration, invalidOption, required, type Rules } from '../input/options.js';
 import { untilAborted } from '../lifecycle/budget.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
+import { notify } from '../lifecycle/notify.js';
 import type { Message } from '../model/messages.js';
 import type { SessionEvent } from './events.js';
 import { openSession } from './open.js';
@@ -54,7 +55,7 @@ async function* runQuery(options: QueryOptions, leaving: AbortController): Async
   const stopFollowing = untilAborted(options.signal).onSpent(() => leaving.abort());
   try {
     const session = await openSession(plan).catch((error: unknown) => {
-      if (error instanceof SdkLifecycleError) notify(options, error);
+      if (error instanceof SdkLifecycleError) notify(options.onLifecycleError, error);
       const hasReturned = leaving.signal.aborted && !options.signal?.aborted;
       if (!hasReturned || !hasCode(error, 'cancelled')) throw error;
     });
@@ -79,7 +80,7 @@ async function* runAndCleanUp(session: Session, options: QueryOptions): AsyncGen
     const receipt = await session.closeAsync({ timeoutMs: options.cleanupTimeoutMs, flushStore: true });
     if (receipt.status === 'completed') return turn;
     const error = new SdkLifecycleError(receipt, { drain: (more) => session.closeAsync(more) }, { result });
-    notify(options, error);
+    notify(options.onLifecycleError, error);
     if (!thrown) throw error;
   };
   try {
@@ -91,9 +92,4 @@ async function* runAndCleanUp(session: Session, options: QueryOptions): AsyncGen
   }
   if (thrown) throw thrown.error;
   return result as QueryResult;
-}
-
-/** An observer that fails must not take the place of what it observes. */
-function notify({ onLifecycleError }: QueryOptions, error: SdkLifecycleError<QueryResult>): void {
-  (async () => onLifecycleError?.(error))().catch(() => {});
 }

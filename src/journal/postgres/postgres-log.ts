@@ -20,7 +20,6 @@ interface LineRow {
 
 interface LogRow {
   readonly header: Buffer | null;
-  readonly intent: Buffer | null;
   readonly log: string;
   readonly log_version: string;
   readonly log_cuts: string;
@@ -33,7 +32,6 @@ interface LogRow {
 export class PostgresLog implements StoredLog {
   readonly location: string;
   readonly header: string;
-  readonly intent: string | undefined;
   readonly updatedAtMs: number;
   readonly version: string;
   readonly tornBytes: number = 0;
@@ -47,7 +45,6 @@ export class PostgresLog implements StoredLog {
   private constructor(database: Database, key: string, location: string, row: LogRow, lines: readonly LineRow[]) {
     this.location = location;
     this.header = row.header?.toString() ?? '';
-    this.intent = row.intent?.toString();
     this.updatedAtMs = Number(row.updated);
     this.version = row.log_version;
     this.#database = database;
@@ -59,7 +56,7 @@ export class PostgresLog implements StoredLog {
   static async open(database: Database, key: string, location: string): Promise<PostgresLog | undefined> {
     const { schema } = database;
     const rows = await database.read<LogRow & LineRow>(
-      `SELECT header, intent, log, log_version, log_cuts, log_lines, log_bytes, ${epochMs('updated_at')} AS updated,
+      `SELECT header, log, log_version, log_cuts, log_lines, log_bytes, ${epochMs('updated_at')} AS updated,
          NULL::bigint AS sequence, NULL::bytea AS bytes
        FROM ${schema}.journal_sessions WHERE key = $1 AND log IS NOT NULL
        UNION ALL
