@@ -10,20 +10,21 @@ import { newDirectory, textOf } from './measure.mjs';
 export const key = { id: 'bench', bytes: randomBytes(32) };
 
 /** A sealed store and both hosts, on files or on `storage`. A turn ends when its drain says `completed`. */
-export function ours({ storage, script = () => textOf(1024) } = {}) {
+export function ours({ storage, authorize, script = () => textOf(1024) } = {}) {
   const root = newDirectory();
   const medium = (name) => (storage ? { storage, key } : { directory: join(root, name), key });
   const store = storage
     ? createSessionStore({ storage, key })
     : createFileSessionStore({ dir: join(root, 'store'), key });
-  const archive = createNodeArchiveHost({ store, archive: medium('archive') });
-  const cache = createNodeCacheHost({ store, cache: medium('cache') });
+  const archive = createNodeArchiveHost({ store, authorize, archive: medium('archive') });
+  const cache = createNodeCacheHost({ store, authorize, cache: medium('cache') });
   const client = scriptedModel(script, { record: false });
   return {
     root,
     store,
     archive,
     cache,
+    client,
     async start(settings) {
       const session = await cache.open({ mode: 'fresh', session: { client, hosts: [archive], ...settings } });
       return {

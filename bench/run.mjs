@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 
-const SUITES = ['turns', 'store', 'cache', 'footprint', 'mcp', 'archive', 'cli', 'server', 'postgres'];
+const SUITES = ['turns', 'store', 'cache', 'footprint', 'mcp', 'archive', 'cli', 'server', 'postgres', 'growth'];
 const { values, positionals } = parseArgs({ allowPositionals: true, options: { json: { type: 'string' } } });
 const figure = (value) => Number(value.toPrecision(3)).toLocaleString('en', { maximumFractionDigits: 3 });
 
