@@ -1,6 +1,6 @@
 import { once } from 'node:events';
-import { cpSync, rmSync } from 'node:fs';
-import { basename } from 'node:path';
+import { cpSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, dirname } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { purge } from '../../src/extensions/index.js';
 import { filesBelow, temporaryDirectory, user } from '../support/basics.js';
@@ -239,4 +239,19 @@ test('a confirmed delete cannot be abandoned', async () => {
   const result = await cli(['abandon-delete', 'a', '--dir', dir]);
   expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('has been confirmed') });
   expect(await cliJson(['purge', '--yes', '--dir', dir])).toMatchObject({ finished: ['a'] });
+});
+
+test.each(ALL)('a session whose id is lost with its header in the %s is not reported as gone', async (part) => {
+  const { dir, add, fileOf } = app({ parts: [part] });
+  await add('a');
+  if (part !== 'store') rmSync(dirname(fileOf('store', 'a')), { recursive: true });
+  writeFileSync(fileOf(part, 'a', 'header.json'), 'damaged');
+  const args = ['purge', '--idle', '0s', '--archive', '--history', '--yes', '--dir', dir];
+  expect(await cliJson(args, { status: 1 })).toMatchObject({
+    deleted: [],
+    absent: [],
+    failed: [{ message: expect.stringContaining(dirname(fileOf(part, 'a'))) }],
+  });
+  await cliJson(args.with(1, 'a').toSpliced(2, 1));
+  expect(await holdings(dir)).toEqual({});
 });

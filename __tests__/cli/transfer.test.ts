@@ -199,3 +199,19 @@ test("a transcript with a tar's magic word in the same place is still a transcri
   expect(input.slice(257, 262)).toBe('ustar');
   expect((await importText(temporaryDirectory(), input)).imported).toHaveLength(1);
 });
+
+test('verify names a session whose import was killed, until it is imported again', async () => {
+  const source = app();
+  await source.add('a');
+  const input = (await cli(['export', '-o', '-', '--dir', source.dir])).bytes;
+  const named = [];
+  for (let killAt = 1; ; killAt += 1) {
+    const dir = temporaryDirectory();
+    if ((await cli(['import', '-', '--dir', dir], { input, killAt })).signal !== 'SIGKILL') break;
+    const { problems } = JSON.parse((await cli(['verify', '--json', '--dir', dir])).stdout || '{"problems":[]}');
+    named.push(...problems.map(({ sessionId, code }) => `${sessionId} ${code}`));
+    await importText(dir, input);
+    expect(await cliJson(['verify', '--dir', dir])).toMatchObject({ ok: true, sessions: 1 });
+  }
+  expect(new Set(named)).toEqual(new Set(['a history_mismatch']));
+}, 120_000);

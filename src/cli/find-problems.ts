@@ -1,3 +1,4 @@
+import { refuseUnfinishedImport } from '../archive-host/unfinished-import.js';
 import { hasCode, type ErrorCode } from '../errors.js';
 import { coreOf } from '../host/registry.js';
 import type { LogOwner } from '../journal/driver.js';
@@ -26,6 +27,8 @@ export async function findProblems(data: Data, session: HeldSession, operator: O
       for (const { message } of (await archiveHost?.verifyArchive({ ...operator, sessionId }))?.problems ?? []) {
         problems.push({ sessionId, place: 'archive', code: 'archive_corrupted', message });
       }
+      if (!archiveHost || problems.some(({ place }) => place === 'archive')) return;
+      await coreOf(archiveHost).journal.read(sessionId, async (log) => refuseUnfinishedImport(log));
     },
   };
   for (const place of heldIn) {

@@ -4,7 +4,7 @@ import { storageFailed } from '../journal/faults.js';
 import { claimSession, readMeta } from '../store/borrowed.js';
 import type { Data } from './data.js';
 import { inventory } from './inventory.js';
-import { authorizeOnStore, type OperatorOptions } from './operator.js';
+import { authorizeOnStore, operatorOn, type OperatorOptions } from './operator.js';
 import type { OnProgress } from './output.js';
 import { untilDamage } from './salvage.js';
 
@@ -23,6 +23,12 @@ export async function purgeHistories(data: Data, options: OperatorOptions, pass:
   const result: Omit<PurgeResult, 'complete'> = { deleted: [], absent: [], busy: [], failed: [] };
   const isIdle = idleTest(options.idle);
 
+  // A damaged header may have taken the id, and the owner with it, so only a request for everyone reaches it.
+  const isListedAsAnother = async (sessionId: string): Promise<boolean> =>
+    operatorOn(data, options).all &&
+    options.endUser === undefined &&
+    (await untilDamage(async () => (await readMeta(store, sessionId)) ?? null)) === undefined;
+
   const purgeOne = async (sessionId: string): Promise<void> => {
     await authorizeOnStore(data, options, 'delete', sessionId);
     const claim = await claimSession(store, sessionId, 'delete');
@@ -38,7 +44,7 @@ export async function purgeHistories(data: Data, options: OperatorOptions, pass:
 
   for (const [index, sessionId] of [...sessionIds].entries()) {
     try {
-      if (selected.has(sessionId)) await purgeOne(sessionId);
+      if (selected.has(sessionId) || (await isListedAsAnother(sessionId))) await purgeOne(sessionId);
       else result.absent.push(sessionId);
     } catch (error) {
       const { code, message } = storageFailed('store', error);

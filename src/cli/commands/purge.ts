@@ -4,6 +4,7 @@ import { coreOf } from '../../host/registry.js';
 import { canAsk, confirm } from '../confirm.js';
 import { withData, type Data } from '../data.js';
 import { describeError, EXIT, usageError } from '../exit.js';
+import { failNameless } from '../nameless.js';
 import { operatorOn, type OperatorOptions } from '../operator.js';
 import { count, note, print, table, withProgress } from '../output.js';
 import { purgeHistories } from '../purge-histories.js';
@@ -108,13 +109,15 @@ async function run(data: Data, options: PurgeCommandOptions, { sessionIds, dryRu
     pending.failed.some(({ code }) => code === 'authority_unavailable' || code === 'delete_unconfirmed');
   if (isBackendDown) note('The backend is not answering, so no new delete was begun.');
 
-  const asked = await withProgress(dryRun ? 'Checking' : 'Erasing', async (onProgress) => {
+  const answer = await withProgress(dryRun ? 'Checking' : 'Erasing', async (onProgress) => {
     if (isBackendDown || sessionIds?.length === 0) return NOTHING;
     const pass = { sessionIds, dryRun, onProgress };
     if (hosts.length === 0 && options.history) return purgeHistories(data, options, pass);
     if (hosts.length === 0) return { ...NOTHING, absent: [...(sessionIds ?? [])] };
     return purge({ ...operator, ...pass, hosts, idleSince: options.idle, history: options.history });
   });
+  const places = [...hosts.map(({ kind }) => kind), ...(options.history ? (['store'] as const) : [])];
+  const asked = await failNameless(data, places, answer);
   const finished = new Set(pending.deleted);
   return {
     complete: pending.complete && asked.complete,
