@@ -1,12 +1,12 @@
 // Stores one of everything in today's format. Run it once for each new format version; the fixtures never change.
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { createFileSessionStore } from '../dist/index.js';
 import { createNodeArchiveHost, createNodeCacheHost } from '../dist/extensions/index.js';
-import { FORMAT_VERSION } from '../dist/journal/line.js';
 import { scriptedModel } from '../dist/testing/index.js';
 
-const root = `__tests__/fixtures/formats/${FORMAT_VERSION}`;
+const [, version] = /FORMAT_VERSION: number = (\d+)/.exec(readFileSync('src/journal/line.ts', 'utf8'));
+const root = `__tests__/fixtures/formats/${version}`;
 if (existsSync(root)) throw new Error(`${root} exists, and must stay as it is.`);
 
 const plain = createFileSessionStore({ dir: `${root}/plain-store` });
