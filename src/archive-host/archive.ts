@@ -27,7 +27,7 @@ export class Archive {
   /** Authorized, and with every turn that has ended on this host. The caller closes it. */
   async openReader(request: SessionAddress & Everyone): Promise<LogReader> {
     await this.settled(request.sessionId);
-    return (await this.core.openReader('read', request)) ?? Promise.reject(sessionNotFound());
+    return (await this.core.openReader(request)) ?? Promise.reject(sessionNotFound());
   }
 
   read<T>(call: string, request: SessionAddress & Everyone, read: (log: LogReader) => Promise<T>): Promise<T> {

@@ -70,7 +70,7 @@ export class Cache {
     const relationship = this.#open.get(request.sessionId)?.relationship;
     const before = [...(relationship?.underWay ?? [])];
     await relationship?.writes.settled();
-    const log = await this.core.openReader('read', request);
+    const log = await this.core.openReader(request);
     const underWay = new Set([...before, ...(relationship?.underWay ?? [])]);
     if (!log) return { relationshipId: null, state: emptyState(), underWay };
     try {

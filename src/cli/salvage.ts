@@ -58,7 +58,7 @@ async function longestFirstPage(store: SessionStore, sessionId: string): Promise
 
 async function fromArchive(host: ArchiveHost, sessionId: string, operator: Operator): Promise<Message[]> {
   const messages: Message[] = [];
-  const log = await untilDamage(() => coreOf(host).openReader('read', { ...operator, sessionId }));
+  const log = await untilDamage(() => coreOf(host).openReader({ ...operator, sessionId }));
   if (log) await untilDamage(() => replay(log, messages)).finally(() => log.close());
   return messages;
 }

@@ -97,8 +97,8 @@ export class HostCore {
   }
 
   /** `inspect`, then the log, which the caller closes. `delete_pending` once a delete is confirmed. */
-  async openReader(operation: 'read' | 'export', request: SessionAddress & Everyone): Promise<LogReader | undefined> {
-    if (isCondemned(await this.inspect(operation, request))) throw deletePending();
+  async openReader(request: SessionAddress & Everyone): Promise<LogReader | undefined> {
+    if (isCondemned(await this.inspect('read', request))) throw deletePending();
     const log = await this.journal.openReader(request.sessionId);
     try {
       // It may have been deleted, and its id taken by someone else, since it was inspected.
