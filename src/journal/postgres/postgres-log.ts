@@ -60,7 +60,7 @@ export class PostgresLog implements StoredLog {
          NULL::bigint AS sequence, NULL::bytea AS bytes
        FROM ${schema}.journal_sessions WHERE key = $1 AND log IS NOT NULL
        UNION ALL
-       SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, sequence, bytes FROM ${schema}.journal_lines
+       SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, sequence, bytes FROM ${schema}.journal_lines
        WHERE key = $1 AND log = (SELECT log FROM ${schema}.journal_sessions WHERE key = $1 AND log_bytes <= $2)`,
       [key, WHOLE_LOG_BYTES],
     );
