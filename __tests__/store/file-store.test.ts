@@ -28,6 +28,22 @@ test('2,000 turns take at most 2.2 times the bytes of 1,000', async () => {
   expect(sizes[1] / sizes[0]).toBeLessThanOrEqual(2.2);
 });
 
+test('one long commit is stored as short records, so that reading a page does not cost the whole', async () => {
+  const { dir, store } = await storeWith(['s']);
+  const history = Array.from({ length: 2000 }, (_, index) => user(`${index}`.padEnd(1000)));
+  await store.commit('s', history, { rewritten: true });
+  const log = filesBelow(dir).get(join(store.directoryOf('s'), 'log.jsonl'));
+  expect(
+    Math.max(
+      ...log
+        .toString()
+        .split('\n')
+        .map((line) => line.length),
+    ),
+  ).toBeLessThan(80 * 1024);
+  expect((await store.getHistoryPage('s', { offset: 1900, limit: 70 })).messages).toEqual(history.slice(1900, 1970));
+});
+
 test('a plain store is readable JSON lines, and a sealed one shows neither text nor title', async () => {
   const [plain, sealed] = [await storeWith(['s']), await storeWith(['s'], testKey())];
   const log = filesBelow(plain.dir).get(join(plain.store.directoryOf('s'), 'log.jsonl'));

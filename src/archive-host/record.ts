@@ -66,6 +66,12 @@ export function encodeRecord(record: Undigested, live: LiveMark): { json: string
   return { json, recordDigest };
 }
 
+/** What `encodeRecord` gave, with `live` as the record's last field. It spares serializing the messages again. */
+export function flattenRecord(json: string): string {
+  const recordEnd = json.lastIndexOf('},"live":');
+  return json.slice('{"record":'.length, recordEnd) + json.slice(recordEnd + 1);
+}
+
 export function digestOf(record: Undigested): string {
   return sha256(digestedJson(record));
 }

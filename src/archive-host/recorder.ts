@@ -72,15 +72,17 @@ export class Recorder {
     }
   }
 
-  #add(heading: Heading, messages: readonly Message[]): void {
+  #add({ recordKind, turnState }: Heading, messages: readonly Message[]): void {
     const createdAt = new Date().toISOString();
     let start = 0;
     do {
       let end = start;
       let sizeBytes = 0;
       while (end < messages.length && sizeBytes < RECORD_BYTES) sizeBytes += this.#live.add(messages[end++] as Message);
-      const part = { messages: messages.slice(start, end), sizeBytes, live: this.#live.mark() };
-      this.#unwritten.push({ ...heading, continues: end < messages.length || undefined, createdAt, ...part });
+      const continues = end < messages.length || undefined;
+      const live = this.#live.mark();
+      const part = messages.slice(start, end);
+      this.#unwritten.push({ recordKind, turnState, continues, createdAt, messages: part, sizeBytes, live });
       start = end;
     } while (start < messages.length);
     void this.writes.request();
@@ -96,13 +98,15 @@ export class Recorder {
         // Before the record that names them.
         if (artifacts.length > 0) await this.#store(artifacts);
         const attachments = artifacts.map(({ sha256, mime, sizeBytes: size }) => ({ sha256, mime, sizeBytes: size }));
-        const chain = {
-          sequence: String(Number(last?.sequence ?? 0) + 1),
-          predecessorDigest: last?.recordDigest ?? null,
-        };
-        const { json, recordDigest } = encodeRecord({ ...unwritten, ...chain, messages, attachments }, unwritten.live);
+        const { recordKind, turnState, continues, createdAt, live } = unwritten;
+        const sequence = String(Number(last?.sequence ?? 0) + 1);
+        const predecessorDigest = last?.recordDigest ?? null;
+        const { json, recordDigest } = encodeRecord(
+          { sequence, recordKind, turnState, continues, createdAt, messages, attachments, predecessorDigest },
+          live,
+        );
         records.push(json);
-        last = { sequence: chain.sequence, recordDigest };
+        last = { sequence, recordDigest };
         sizeBytes += unwritten.sizeBytes;
       }
       await this.#log.append(records);

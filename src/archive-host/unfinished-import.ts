@@ -2,6 +2,7 @@ import { TansrSdkError } from '../errors.js';
 import type { Json } from '../input/json.js';
 import { isRecord } from '../input/options.js';
 import type { LogReader } from '../journal/log-reader.js';
+import { quoted } from './portable/format.js';
 
 /** The details of a session's archive from before an import's first write to the store until after its last. */
 export const IMPORTING: Json = { importing: true };
@@ -12,10 +13,11 @@ export function isImporting({ details }: Pick<LogReader, 'details'>): boolean {
 }
 
 /** The store may have only a part of the history. */
-export function refuseUnfinishedImport(log: Pick<LogReader, 'details'>): void {
+export function refuseUnfinishedImport(log: Pick<LogReader, 'details' | 'header'>): void {
   if (!isImporting(log)) return;
   throw new TansrSdkError(
     'history_mismatch',
-    'An import of this session has not finished. Run the same import again, or delete the session with its history.',
+    `An import of session ${quoted(log.header.sessionId)} has not finished. ` +
+      'Run the same import again, or delete the session with its history.',
   );
 }

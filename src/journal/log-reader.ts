@@ -5,7 +5,8 @@ import type { SealingKey } from '../keys/sealing-key.js';
 import type { JournalDriver, LogOwner, StoredLine, StoredLog } from './driver.js';
 import { corrupted, guarded, storageFailed } from './faults.js';
 import { dataKeyOf, detailsOf, requireHeader, type Header } from './header.js';
-import { decodeDocument, decodeLine, START, type Line, type Link } from './line.js';
+import { decodeDocument, decodeLine, START, type Line } from './line.js';
+import { LogRecord } from './log-record.js';
 
 /** What the readers and writers of one journal share. */
 export interface LogContext {
@@ -13,18 +14,6 @@ export interface LogContext {
   readonly driver: JournalDriver;
   /** For recent sessions, the version of the log that this process last found whole. */
   readonly wholeVersions: { get(sessionId: string): string | undefined; set(sessionId: string, version: string): void };
-}
-
-/** A record whose checksum and place in the chain hold. */
-export interface LogRecord extends Link {
-  /** As stored. */
-  readonly sizeBytes: number;
-  /** Unseals and parses it, on each call. */
-  value(): unknown;
-}
-
-export function recordContext(sessionId: string, previous: Link): string {
-  return `record ${previous.sequence + 1} ${previous.checksum} ${sessionId}`;
 }
 
 export function blobContext(name: string): string {
@@ -137,6 +126,7 @@ export class LogReader {
     follows: (line: Line) => boolean,
     position: () => string,
   ): AsyncGenerator<LogRecord[]> {
+    const source = { sessionId: this.header.sessionId, dataKey: this.dataKey, damage: this.#damage.bind(this) };
     try {
       for await (const batch of batches) {
         const records: LogRecord[] = [];
@@ -146,27 +136,12 @@ export class LogReader {
             if (records.length > 0) yield records;
             throw this.#damage(position(), offset);
           }
-          const { sequence, checksum } = line;
-          records.push({ sequence, checksum, sizeBytes: bytes.length, value: () => this.#parse(line, offset) });
+          records.push(new LogRecord(source, line, offset));
         }
         if (records.length > 0) yield records;
       }
     } catch (error) {
       throw storageFailed(this.#context.owner, error);
-    }
-  }
-
-  #parse(line: Line, offset: number | undefined): unknown {
-    let json = line.bytes.toString(line.sealed ? 'latin1' : 'utf8', line.start, line.end);
-    if (this.dataKey) {
-      const previous = { sequence: line.sequence - 1, checksum: line.previousChecksum };
-      const plain = this.dataKey.unseal(recordContext(this.header.sessionId, previous), Buffer.from(json, 'base64'));
-      json = plain?.toString() ?? '';
-    }
-    try {
-      return JSON.parse(json);
-    } catch {
-      throw this.#damage(`record ${line.sequence}`, offset);
     }
   }
 

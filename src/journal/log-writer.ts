@@ -7,7 +7,8 @@ import { corrupted, guarded, leaseLost, sessionNotFound } from './faults.js';
 import { dataKeyOf, detailsOf, keyContext, requireHeader, sealDetails } from './header.js';
 import type { Attributes, Header, Intent, JournalEntry } from './header.js';
 import { encodeDocument, encodeLine, START, type Link } from './line.js';
-import { blobContext, LogReader, readBlob, recordContext, type LogContext, type LogRecord } from './log-reader.js';
+import { blobContext, LogReader, readBlob, type LogContext } from './log-reader.js';
+import { recordContext, type LogRecord } from './log-record.js';
 
 /** Each record is its JSON text. */
 export type RecordBatches = Iterable<readonly string[]> | AsyncIterable<readonly string[]>;

@@ -7,9 +7,9 @@ import type { LogReader } from '../../journal/log-reader.js';
 import { incarnationOf } from '../../store/ownership.js';
 import type { Archive } from '../archive.js';
 import { LiveDigest } from '../live-digest.js';
-import type { Attachment, StoredRecord } from '../record.js';
+import { flattenRecord, type ArchiveRecord, type Attachment, type StoredRecord } from '../record.js';
 import { refuseUnfinishedImport } from '../unfinished-import.js';
-import type { ExportedRecord, HistoryDescription, SessionDescription } from './format.js';
+import type { HistoryDescription, SessionDescription } from './format.js';
 import { Spool } from './spool.js';
 import { openHistory } from './stored-history.js';
 import { transcriptHeading, transcriptOf } from './transcript.js';
@@ -28,7 +28,7 @@ export class Snapshot {
   /** The first attachment for each SHA-256. */
   readonly artifacts: Map<string, Attachment> = new Map();
   #history: HistoryDescription | null = null;
-  #last: ExportedRecord | undefined;
+  #last: ArchiveRecord | undefined;
 
   private constructor(log: LogReader) {
     this.log = log;
@@ -115,12 +115,13 @@ export class Snapshot {
       let lines = '';
       let transcript = '';
       for (const stored of batch) {
-        const { record, live } = stored.value() as StoredRecord;
+        const { json, value } = stored.open();
+        const { record } = value as StoredRecord;
         for (const attachment of record.attachments) {
           if (!this.artifacts.has(attachment.sha256)) this.artifacts.set(attachment.sha256, attachment);
         }
-        this.#last = { ...record, live };
-        lines += `${JSON.stringify(this.#last)}\n`;
+        this.#last = record;
+        lines += `${flattenRecord(json)}\n`;
         transcript += transcriptOf(record, this.artifacts);
       }
       this.records.write(lines);
