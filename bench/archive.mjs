@@ -8,6 +8,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import * as tar from 'tar';
 import { hostIn, record, turnOf } from './archive-data.mjs';
+import { faster } from './measure.mjs';
 
 const SESSIONS = 1000;
 const TURNS = 20;
@@ -52,15 +53,11 @@ async function exportBesideTar(directory) {
   await host.dispose();
 
   const [ours, streaming, blocking] = Object.values(times).map((list) => list.sort((a, b) => a - b)[ROUNDS >> 1]);
-  return Object.entries({ async: streaming, sync: blocking }).map(([mode, peer]) => ({
-    work: `Export ${SESSIONS} sessions of ${TURNS} turns`,
-    beside: `node-tar (${mode}), a file a turn`,
-    ours,
-    peer,
-    unit: 'ms',
-    ratio: peer / ours,
-    target: { atLeast: 2 },
-  }));
+  const work = `Export ${SESSIONS.toLocaleString('en')} sessions of ${TURNS} turns`;
+  return [
+    faster(work, 'node-tar, a file a turn', [ours, streaming], 2),
+    faster(work, 'node-tar with `sync: true`, which blocks the event loop', [ours, blocking]),
+  ];
 }
 
 /** Each step is a process that dies if its heap outgrows the limit. Its whole memory is set against the data. */

@@ -33,6 +33,7 @@ export function ours({ storage, authorize, script = () => textOf(1024) } = {}) {
           session.send(prompt);
           return completed(session.drain());
         },
+        append: (messages) => session.append(messages).then(() => completed(session.drain())),
         end: () => completed(session.closeAsync()),
       };
     },
@@ -54,7 +55,11 @@ export function langGraph(checkpointer) {
   return {
     async start() {
       const config = { configurable: { thread_id: randomUUID() } };
-      return { turn: () => graph.invoke({ messages: [new HumanMessage(textOf(1024))] }, config), end() {} };
+      return {
+        turn: () => graph.invoke({ messages: [new HumanMessage(textOf(1024))] }, config),
+        append: (messages) => graph.updateState(config, { messages }, 'model'),
+        end() {},
+      };
     },
   };
 }

@@ -1,10 +1,26 @@
-// npm run bench [-- SUITE… --json FILE]. Exits 1 if a target is missed.
+// npm run bench [-- SUITE… --json FILE --chart FILE.svg]. Exits 1 if a target is missed.
 import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
+import { chartOf } from './chart.mjs';
 
-const SUITES = ['turns', 'store', 'cache', 'footprint', 'mcp', 'archive', 'cli', 'server', 'postgres', 'growth'];
-const { values, positionals } = parseArgs({ allowPositionals: true, options: { json: { type: 'string' } } });
+const SUITES = [
+  'turns',
+  'transcripts',
+  'store',
+  'cache',
+  'footprint',
+  'mcp',
+  'archive',
+  'cli',
+  'server',
+  'postgres',
+  'growth',
+];
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { json: { type: 'string' }, chart: { type: 'string' } },
+});
 const figure = (value) => Number(value.toPrecision(3)).toLocaleString('en', { maximumFractionDigits: 3 });
 
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0].model}\n`);
@@ -25,3 +41,4 @@ for (const suite of positionals.length > 0 ? positionals : SUITES) {
   }
 }
 if (values.json) writeFileSync(values.json, JSON.stringify(rows, null, 2));
+if (values.chart) writeFileSync(values.chart, chartOf(rows));
