@@ -44,6 +44,19 @@ test('one long commit is stored as short records, so that reading a page does no
   expect((await store.getHistoryPage('s', { offset: 1900, limit: 70 })).messages).toEqual(history.slice(1900, 1970));
 });
 
+test('every page is right, however uneven the commits were', async () => {
+  const { store } = await storeWith(['s']);
+  const history = [user('said in s')];
+  for (const count of [0, 90, 0, 0, ...Array(40).fill(1), 0, 3, 60, 0]) {
+    for (let left = count; left > 0; left -= 1) history.push(user(`${history.length}`));
+    await store.commit('s', history, { rewritten: false });
+  }
+  for (let offset = 0; offset <= history.length; offset += 1) {
+    const page = { messages: history.slice(offset, offset + 2), total: history.length };
+    expect(await store.getHistoryPage('s', { offset, limit: 2 })).toEqual(page);
+  }
+});
+
 test('a plain store is readable JSON lines, and a sealed one shows neither text nor title', async () => {
   const [plain, sealed] = [await storeWith(['s']), await storeWith(['s'], testKey())];
   const log = filesBelow(plain.dir).get(join(plain.store.directoryOf('s'), 'log.jsonl'));

@@ -14,6 +14,8 @@ interface HistoryRecord {
 
 /** A larger commit is split between messages, so that reading a page costs about that page. */
 const RECORD_BYTES = 64 * 1024;
+/** Records are mostly alike in length, so a search guesses by proportion before it falls back on halving. */
+const GUESSED_PROBES = 3;
 
 /** How the stored history ends, for each lease that has looked or written. */
 const ends = new WeakMap<LogWriter, { readonly total: number; readonly last: Message | undefined }>();
@@ -58,13 +60,7 @@ export async function readHistoryPage(log: LogReader, offset: number, limit: num
   const messages: Message[] = [];
   if (!last || offset >= end) return { messages, total };
 
-  let first = 1;
-  for (let high = last.sequence; first < high && offset > 0;) {
-    const middle = Math.floor((first + high) / 2);
-    if ((await totalAt(log, middle)) > offset) high = middle;
-    else first = middle + 1;
-  }
-  for await (const records of log.forwards(first)) {
+  for await (const records of log.forwards(await recordHolding(log, offset, last.sequence, total))) {
     for (const record of records) {
       const stored = record.value() as HistoryRecord;
       const start = stored.total - stored.messages.length;
@@ -75,9 +71,26 @@ export async function readHistoryPage(log: LogReader, offset: number, limit: num
   return { messages, total };
 }
 
-async function totalAt(log: LogReader, sequence: number): Promise<number> {
-  for await (const [record] of log.forwards(sequence)) if (record) return (record.value() as HistoryRecord).total;
-  return Infinity;
+/** The sequence of the record that holds the message at `offset`. */
+async function recordHolding(log: LogReader, offset: number, records: number, total: number): Promise<number> {
+  // The records from `low` to `high` hold the messages from `start` up to `end`.
+  let [low, high, start, end] = [1, records, 0, total];
+  for (let probe = 0; low < high && offset > start; probe += 1) {
+    const share = probe < GUESSED_PROBES ? (offset - start) / (end - start) : 0.5;
+    const sequence = low + Math.floor((high - low + 1) * share);
+    const stored = await recordAt(log, sequence);
+    if (!stored) break;
+    const first = stored.total - stored.messages.length;
+    if (offset < first) [high, end] = [sequence - 1, first];
+    else if (offset >= stored.total) [low, start] = [sequence + 1, stored.total];
+    else return sequence;
+  }
+  return low;
+}
+
+async function recordAt(log: LogReader, sequence: number): Promise<HistoryRecord | undefined> {
+  for await (const [record] of log.forwards(sequence)) return record?.value() as HistoryRecord | undefined;
+  return undefined;
 }
 
 async function findEnd(log: LogWriter): Promise<{ total: number; last: Message | undefined }> {
