@@ -1,6 +1,6 @@
-import { copyFileSync, existsSync, readdirSync, renameSync, statSync } from 'node:fs';
+import fs, { copyFileSync, existsSync, readdirSync, renameSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { expect, test } from '@jest/globals';
+import { expect, jest, test } from '@jest/globals';
 import { createFileSessionStore, createSession } from '../../src/index.js';
 import { filesBelow, temporaryDirectory, testKey, user } from '../support/basics.js';
 import { echo, outcomeOf, textsOf, world } from '../support/world.js';
@@ -42,6 +42,21 @@ test('one long commit is stored as short records, so that reading a page does no
     ),
   ).toBeLessThan(80 * 1024);
   expect((await store.getHistoryPage('s', { offset: 1900, limit: 70 })).messages).toEqual(history.slice(1900, 1970));
+});
+
+test('a short page of a long history reads under 2 MiB', async () => {
+  const { store } = await storeWith(['s'], testKey());
+  const history = Array.from({ length: 8000 }, (_, index) => user(`${index}`.padEnd(1000)));
+  await store.commit('s', history, { rewritten: true });
+  const spies = [jest.spyOn(fs, 'read'), jest.spyOn(fs, 'readSync')];
+  try {
+    expect((await store.getHistoryPage('s', { offset: 5000, limit: 20 })).messages).toEqual(history.slice(5000, 5020));
+    const readBytes = spies.flatMap(({ mock }) => mock.calls).reduce((sum, [, , , length]) => sum + length, 0);
+    expect(readBytes).toBeGreaterThan(20_000);
+    expect(readBytes).toBeLessThan(2 * 2 ** 20);
+  } finally {
+    for (const spy of spies) spy.mockRestore();
+  }
 });
 
 test('every page is right, however uneven the commits were', async () => {

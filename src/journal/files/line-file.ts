@@ -64,7 +64,7 @@ export class LineFile {
     let position = start;
     let ahead: Promise<Buffer> | undefined;
     const read = (from: number, size: number): Promise<Buffer> => this.#read(from, Math.min(size, this.length - from));
-    for (let size = FIRST_CHUNK_BYTES; position < this.length; size = Math.min(size * 8, LARGEST_CHUNK_BYTES)) {
+    for (let size = FIRST_CHUNK_BYTES; position < this.length; size = nextChunkBytes(size)) {
       const chunk: Buffer = await (ahead ?? read(position, size));
       // The writer has taken back a failed append since the file was opened.
       if (chunk.length === 0) return;
@@ -89,7 +89,7 @@ export class LineFile {
   async *#backwardsFrom(end: number): AsyncGenerator<StoredLine[]> {
     const parts: Buffer[] = [];
     let position = end;
-    for (let size = FIRST_CHUNK_BYTES; position > 0; size = Math.min(size * 8, LARGEST_CHUNK_BYTES)) {
+    for (let size = FIRST_CHUNK_BYTES; position > 0; size = nextChunkBytes(size)) {
       const start = Math.max(0, position - size);
       let rest = await this.#read(start, position - start);
       if (position === end && rest.at(-1) === NEWLINE) rest = rest.subarray(0, -1);
@@ -139,4 +139,9 @@ export class LineFile {
     }
     return undefined;
   }
+}
+
+/** Doubling keeps what is read in vain below what was wanted. One page of a history takes several such reads. */
+function nextChunkBytes(size: number): number {
+  return Math.min(size * 2, LARGEST_CHUNK_BYTES);
 }
