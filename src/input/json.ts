@@ -5,7 +5,7 @@ export type Json = null | boolean | number | string | readonly Json[] | { readon
 
 /** The most that one message or one cache value may hold. */
 export const MAX_VALUE_BYTES: number = 32 * 1024 * 1024;
-export const MAX_JSON_DEPTH: number = 256;
+const MAX_JSON_DEPTH = 256;
 
 export interface CopyOptions {
   /** Replace halves of surrogate pairs, which model endpoints reject. */

@@ -1,7 +1,7 @@
 import { TansrSdkError } from '../errors.js';
 import { onAbort } from './abort.js';
 
-export const DEFAULT_TIMEOUT_MS: number = 30_000;
+const DEFAULT_TIMEOUT_MS = 30_000;
 
 /** Node fires a longer timer at once. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;

@@ -36,7 +36,7 @@ export interface NoAnswer {
 }
 
 /** Fetch would quote a value that it refuses, so it never sees one. */
-export const headerValue: Rule = rule(
+const headerValue: Rule = rule(
   'printable ASCII text with no line break and no space at either end',
   (value) => typeof value === 'string' && /^[\x20-\x7e]+$/.test(value) && value === value.trim(),
 );

@@ -56,7 +56,7 @@ async function converse(agent: Agent, turn: Operation): Promise<TurnResult> {
   return { reason: turn.abortedAs, finalText, usage };
 }
 
-export function addUsage(total: Usage, more: Usage): Usage {
+function addUsage(total: Usage, more: Usage): Usage {
   const sum = {
     inputTokens: total.inputTokens + (more.inputTokens || 0),
     outputTokens: total.outputTokens + (more.outputTokens || 0),

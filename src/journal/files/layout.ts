@@ -28,7 +28,7 @@ export function blobPath(directory: string, name: string): string {
   return pathIn(directory, 'blobs') + sep + name;
 }
 
-export function readIntent(directory: string): string | undefined {
+function readIntent(directory: string): string | undefined {
   const path = pathIn(directory, 'intent');
   // Nearly always absent, and a failed read costs several times a stat.
   return statIfPresent(path) && readText(path);
