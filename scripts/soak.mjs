@@ -1,10 +1,11 @@
-// The seeded tests at length: every fault at every file operation, 1,000 SIGKILLs and 100,000 interleavings.
+// The seeded tests at length: every fault at every file operation, mutated bytes, 1,000 SIGKILLs and 100,000 interleavings.
 import { existsSync } from 'node:fs';
 import { runJest } from './jest.mjs';
 
 const INTERLEAVINGS = 100_000;
 /** Jest keeps what each run has made until its process ends. */
 const BATCH = 10_000;
+const MUTATED_BYTES = ['store/log-damage', 'archive-host/import-invalid', 'cli/read-transcripts'];
 
 const seed = Number(process.env.TANSR_SEED ?? Date.now() % 2 ** 31);
 console.log(`TANSR_SEED=${seed} repeats this run.`);
@@ -21,6 +22,6 @@ async function interleavings() {
   return true;
 }
 
-const passed = await Promise.all([soak(['__tests__/faults', 'store/log-damage']), interleavings()]);
+const passed = await Promise.all([soak(['__tests__/faults', ...MUTATED_BYTES]), interleavings()]);
 console.log(passed.every(Boolean) ? 'The soak ran clean.' : 'The soak failed.');
 process.exitCode = passed.every(Boolean) ? 0 : 1;
