@@ -4,18 +4,43 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { runJest } from './jest.mjs';
 
-const POWER_LOSS = ['faults/simulation', '--testNamePattern', 'power loss'];
+const POWER_LOSS = ['__tests__/faults', '--testNamePattern', 'power loss'];
+const DISK = 'src/journal/files/disk.ts';
+const DRIVER = 'src/journal/files/file-driver.ts';
 const LEASE = 'src/journal/files/file-lease.ts';
 
-/** @type {[name: string, file: string, safeguard: string, without: string, tests: string[]][]} */
+/**
+ * Every sync of the file journal. A pattern's group is what is taken out.
+ * @type {[name: string, file: string, pattern: RegExp][]}
+ */
+const SYNCS = [
+  ['an append', LEASE, /\? (syncFile\(fd\))/],
+  ["a writer's first append", LEASE, /: together\((syncFile\(fd\))/],
+  ["a log's name by its next writer", LEASE, /(this\.#syncLogName\(ino\))/],
+  ['a cut tail', LEASE, /await (syncFile\(fd\))/],
+  ['a new log', LEASE, /(syncFile\(fd\)), \.\.\.alongside/],
+  ["a new log's name", LEASE, /await (syncDirectory\(.+\));\s+this\.#logNameIsDurable/],
+  ["a header's name", LEASE, /documentBytes\(header\)\),\s+(syncDirectory\(.+\))/],
+  ["a session's directory", LEASE, /(syncDirectory\(dirname.+\)),\s+\]/],
+  ["an intent's directory", LEASE, /documentBytes\(intent\)\), (syncDirectory\(.+\))\)/],
+  ['a removed intent', LEASE, /return (syncDirectory\(.+\))/],
+  ["the blobs' directory", LEASE, /replaceFile\(path, bytes\), (syncDirectory\(.+\))\)/],
+  ['a removed log', LEASE, /await (syncDirectory\(.+\));\s+const files/],
+  ['a removed header', LEASE, /\}\s+await (syncDirectory\(.+\))/],
+  ['a replaced file', DISK, /return (syncFile\(fd\))/],
+  ['a rename', DISK, /await (syncDirectory\(.+\))/],
+  ["a medium's directory", DRIVER, /await (syncDirectory\(.+\))/],
+];
+
 const MUTATIONS = [
-  ["an append's sync", LEASE, 'this.#logNameIsDurable ? syncFile(fd)', 'this.#logNameIsDurable ? 0', POWER_LOSS],
-  ["a new log's sync", LEASE, 'together(syncFile(fd), ...alongside())', 'together(...alongside())', POWER_LOSS],
-  ["the sync of a session's directory name", LEASE, '        syncDirectory(dirname(this.#directory)),', '', POWER_LOSS],
-  ["a replaced file's sync", 'src/journal/files/disk.ts', '    return syncFile(fd);', '', POWER_LOSS],
-  ['the sync after a rename', 'src/journal/files/disk.ts', 'await syncDirectory(dirname(path));', '', POWER_LOSS],
-  ['the lease check', LEASE, 'if (!this.#lock.held) throw leaseLost();', '', ['store/file-store']],
-  ['the delete guard', 'src/host/state.ts', "this.admit('delete');", '', ['host/state-table']],
+  ...SYNCS.map(([name, file, pattern]) => ({ name: `the sync of ${name}`, file, pattern, tests: POWER_LOSS })),
+  { name: 'the lease check', file: LEASE, pattern: /if \((!this\.#lock\.held)\) throw/, tests: ['store/file-store'] },
+  {
+    name: 'the delete guard',
+    file: 'src/host/state.ts',
+    pattern: /(this\.admit\('delete'\))/,
+    tests: ['host/state-table'],
+  },
 ];
 
 const copy = mkdtempSync(join(tmpdir(), 'tansr-mutations-'));
@@ -24,13 +49,15 @@ try {
     cpSync(path, join(copy, path), { recursive: true });
   symlinkSync(resolve('node_modules'), join(copy, 'node_modules'));
 
-  for (const tests of new Set(MUTATIONS.map((mutation) => mutation[4]))) {
+  for (const tests of new Set(MUTATIONS.map((mutation) => mutation.tests))) {
     if ((await failuresOf(tests)) > 0) throw new Error(`${tests[0]} fails with nothing taken out.`);
   }
-  for (const [name, file, safeguard, without, tests] of MUTATIONS) {
+  for (const { name, file, pattern, tests } of MUTATIONS) {
     const source = readFileSync(file, 'utf8');
-    if (source.split(safeguard).length !== 2) throw new Error(`Cannot find ${name} in ${file}. Update this script.`);
-    writeFileSync(join(copy, file), source.replace(safeguard, without));
+    const found = [...source.matchAll(new RegExp(pattern, 'dg'))];
+    if (found.length !== 1) throw new Error(`Cannot find ${name} in ${file}. Update this script.`);
+    const [start, end] = found[0].indices[1];
+    writeFileSync(join(copy, file), `${source.slice(0, start)}undefined${source.slice(end)}`);
     const failures = await failuresOf(tests);
     writeFileSync(join(copy, file), source);
     console.log(`Without ${name}, ${failures} tests of ${tests[0]} go red.`);

@@ -5,15 +5,17 @@ import { expect } from '@jest/globals';
 import { createNodeArchiveHost, createNodeCacheHost, purge } from '../../src/extensions/index.js';
 import { createFileSessionStore, TansrSdkError } from '../../src/index.js';
 import { filesBelow, testKey } from '../support/basics.js';
-import { echo, textsOf } from '../support/world.js';
+import { echo, outcomeOf, textsOf } from '../support/world.js';
 
 const PICTURE = { t: 'image', mime: 'image/png', data: Buffer.alloc(300, 7).toString('base64') };
+const BACKEND = 'http://127.0.0.1';
 const NEW_KEY = testKey(2);
 const BOTH_KEYS = [NEW_KEY, testKey(1)];
 
 /**
  * `prepare` runs on a sound disk. `act` runs on a faulty one, and notes in `facts` what it has been told is done.
- * `check` is given what a restart finds, and the facts at the moment of the fault.
+ * `check` is given what a restart finds, and the facts at the moment of the fault. One that `isShort` is always
+ * run thoroughly.
  */
 export const SCENARIOS = {
   'the first create': { act: (root, facts) => talk(appAt(root), 'a', ['one'], facts), check: checkConversation },
@@ -30,6 +32,12 @@ export const SCENARIOS = {
     check: checkConversation,
   },
 
+  "a session's first image": {
+    prepare: (root, facts) => talk(appAt(root), 'a', ['one'], facts),
+    act: (root, facts) => talk(appAt(root), 'a', ['two', [{ t: 'text', text: 'three' }, PICTURE]], facts),
+    check: checkConversation,
+  },
+
   compact: {
     prepare: twoSessions,
     act: (root, facts) => talk(appAt(root), 'a', ['three', 'compact'], facts),
@@ -37,7 +45,48 @@ export const SCENARIOS = {
   },
 
   delete: deleting(undefined),
-  'delete through the backend': deleting('http://127.0.0.1'),
+  'delete through the backend': deleting(BACKEND),
+
+  'delete from the store alone': {
+    isShort: true,
+    prepare: twoSessions,
+    async act(root, facts) {
+      facts.done = await unlessRefused(
+        appAt(root)
+          .store.delete('a')
+          .then(() => true),
+      );
+    },
+    async check(root, facts) {
+      const { store } = appAt(root);
+      if (!facts.done) {
+        expect([[], facts.saved]).toContainEqual(textsOf((await store.get('a'))?.messages ?? []));
+        await store.delete('a');
+      }
+      await expectErased(store, join(root, 'store'));
+    },
+  },
+
+  'an unanswered delete of a session that only the store has': {
+    isShort: true,
+    async prepare(root) {
+      await talk(appAt(root, testKey(), BACKEND), 'other', ['bystander']);
+      await appAt(root).store.create({ sessionId: 'a' });
+    },
+    async act(root, facts) {
+      const fetchImpl = async () => {
+        facts.done = true; // From here on, the backend may have acted.
+        return new Response(null, { status: 503 });
+      };
+      const request = { sessionId: 'a', history: true, authorization: { token: 'token', fetchImpl } };
+      await unlessRefused(appAt(root, testKey(), BACKEND).cache.delete(request));
+    },
+    async check(root, facts) {
+      const { store, cache } = appAt(root, testKey(), BACKEND);
+      expect(await store.get('a')).not.toBeNull();
+      if (facts.done) expect(await outcomeOf(cache.open({ mode: 'auto', sessionId: 'a' }))).toBe('delete_pending');
+    },
+  },
 
   import: {
     async prepare(root, facts) {
@@ -78,11 +127,15 @@ function deleting(baseUrl) {
     async check(root, facts) {
       const app = appAt(root, testKey(), baseUrl);
       if (!facts.done) expect(await erase(app)).toMatchObject({ complete: true });
-      expect(await app.store.get('a')).toBeNull();
-      const withData = [...filesBelow(root)].filter(([, bytes]) => bytes.length > 0).map(([path]) => path);
-      expect(withData.filter((path) => path.includes(basename(app.store.directoryOf('a'))))).toEqual([]);
+      await expectErased(app.store, root);
     },
   };
+}
+
+async function expectErased(store, below) {
+  expect(await store.get('a')).toBeNull();
+  const withData = [...filesBelow(below)].filter(([, bytes]) => bytes.length > 0).map(([path]) => path);
+  expect(withData.filter((path) => path.includes(basename(store.directoryOf('a'))))).toEqual([]);
 }
 
 function appAt(root, key = testKey(), baseUrl) {

@@ -8,9 +8,9 @@ import { readImage, writeImage } from './durable-tree.js';
 import { SCENARIOS } from './scenarios.js';
 import { FAULTS, isRead, onSimulatedDisk } from './simulated-disk.js';
 
-const POWER_LOSSES_AT_EACH_CALL = IS_SOAK ? 12 : 1;
-/** The quick run fails one call in so many; the soak fails each call in each way. */
-const ONE_IN = IS_SOAK ? { writes: 1, reads: 1 } : { writes: 2, reads: 8 };
+/** The quick run fails one call in so many; a thorough one fails each call in each way. */
+const QUICK = { lossesAtEachCall: 1, oneWriteIn: 2, oneReadIn: 8 };
+const THOROUGH = { lossesAtEachCall: 12, oneWriteIn: 1, oneReadIn: 1 };
 const TIMEOUT_MS = IS_SOAK ? 3_600_000 : 180_000;
 const OTHER = basename(createFileSessionStore({ dir: '.' }).directoryOf('other'));
 
@@ -18,6 +18,7 @@ describe.each(Object.entries(SCENARIOS))('%s', (name, scenario) => {
   const root = join(temporaryDirectory(), 'app');
   const random = seededRandom(name);
   const prepared = { facts: {} };
+  const depth = IS_SOAK || scenario.isShort ? THOROUGH : QUICK;
 
   beforeAll(async () => {
     writeImage(root, new Map());
@@ -61,7 +62,7 @@ describe.each(Object.entries(SCENARIOS))('%s', (name, scenario) => {
       let calls = 0;
       const { tree, facts } = await act((call, treeNow, factsNow) => {
         calls += 1;
-        if (!isRead(call)) losePower(`before call ${calls}, ${call}`, treeNow, factsNow, POWER_LOSSES_AT_EACH_CALL);
+        if (!isRead(call)) losePower(`before call ${calls}, ${call}`, treeNow, factsNow, depth.lossesAtEachCall);
       });
       losePower('at the end', tree, facts, 8);
       expect(facts.done ?? facts.saved).toBeTruthy();
@@ -75,11 +76,13 @@ describe.each(Object.entries(SCENARIOS))('%s', (name, scenario) => {
     async () => {
       const calls = [];
       await act((call) => void calls.push(call));
-      const chosen = [...calls.entries()].filter(([, call]) => !random(isRead(call) ? ONE_IN.reads : ONE_IN.writes));
+      const chosen = [...calls.entries()].filter(
+        ([, call]) => !random(isRead(call) ? depth.oneReadIn : depth.oneWriteIn),
+      );
       expect(chosen.length).toBeGreaterThan(10);
 
       for (const [index, expected] of chosen) {
-        for (const kind of IS_SOAK ? FAULTS[expected].keys() : [random(6)]) {
+        for (const kind of depth === THOROUGH ? FAULTS[expected].keys() : [random(6)]) {
           const failOne = async () => {
             let count = 0;
             // Syncs end in another order each time, so this may be a neighbour of the call that was expected.
