@@ -4,7 +4,7 @@ import { buffer } from 'node:stream/consumers';
 import { expect } from '@jest/globals';
 import { createNodeArchiveHost, createNodeCacheHost, purge } from '../../src/extensions/index.js';
 import { createFileSessionStore, TansrSdkError } from '../../src/index.js';
-import { filesBelow, testKey } from '../support/basics.js';
+import { filesBelow, testKey, user } from '../support/basics.js';
 import { echo, outcomeOf, textsOf } from '../support/world.js';
 
 const PICTURE = { t: 'image', mime: 'image/png', data: Buffer.alloc(300, 7).toString('base64') };
@@ -30,6 +30,20 @@ export const SCENARIOS = {
     prepare: twoSessions,
     act: (root, facts) => talk(appAt(root), 'a', ['three', [{ t: 'text', text: 'four' }, PICTURE]], facts),
     check: checkConversation,
+  },
+
+  'commit to the store alone': {
+    isShort: true,
+    prepare: twoSessions,
+    async act(root, facts) {
+      const { store } = appAt(root);
+      const commit = async () => store.commit('a', [...(await store.get('a')).messages, user('three')], {});
+      facts.done = await unlessRefused(commit().then(() => true));
+    },
+    async check(root, facts) {
+      const outcomes = [[...facts.saved, 'three'], ...(facts.done ? [] : [facts.saved])];
+      expect(outcomes).toContainEqual(textsOf((await appAt(root).store.get('a')).messages));
+    },
   },
 
   "a session's first image": {

@@ -203,10 +203,13 @@ export class LogWriter {
     this.#released = true;
     const released = guarded(this.#context.owner, async () => {
       await this.#writes.settled();
-      const version = this.#tail && this.#lease.version;
-      if (version) this.#context.wholeVersions.set(this.sessionId, version);
-      this.#dataKey = this.#tail = undefined;
-      await this.#lease.release();
+      try {
+        const version = this.#tail && this.#lease.version;
+        if (version) this.#context.wholeVersions.set(this.sessionId, version);
+      } finally {
+        this.#dataKey = this.#tail = undefined;
+        await this.#lease.release();
+      }
     });
     this.#onRelease(released);
     return released;
