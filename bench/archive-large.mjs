@@ -28,7 +28,7 @@ const steps = {
   },
   verify: async () => assert.deepEqual(await host.verifyArchive({ sessionId }), whole),
   export: async () => pipeline(await host.exportArchive(), createWriteStream(file)),
-  async import() {
+  async 'import and verify'() {
     const elsewhere = join(directory, 'elsewhere');
     const target = hostIn(elsewhere, 2);
     assert.deepEqual((await target.importArchive({ source: createReadStream(file) })).imported, [sessionId]);

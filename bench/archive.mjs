@@ -1,27 +1,20 @@
 // Export beside node-tar, and a 1 GiB archive under a 256 MiB heap.
 import { execFile } from 'node:child_process';
-import { createWriteStream, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { createWriteStream, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import * as tar from 'tar';
 import { hostIn, record, turnOf } from './archive-data.mjs';
-import { faster } from './measure.mjs';
+import { faster, inTurn, newDirectory, timeMs } from './measure.mjs';
 
 const SESSIONS = 1000;
 const TURNS = 20;
-const ROUNDS = 5;
 const HEAP_MIB = 256;
 
 export default async function () {
-  const directory = mkdtempSync(join(tmpdir(), 'tansr-bench-'));
-  try {
-    return [...(await exportBesideTar(join(directory, 'many'))), ...(await largeArchive(join(directory, 'large')))];
-  } finally {
-    rmSync(directory, { recursive: true, force: true });
-  }
+  return [...(await exportBesideTar(newDirectory())), ...(await largeArchive(newDirectory()))];
 }
 
 async function exportBesideTar(directory) {
@@ -36,23 +29,15 @@ async function exportBesideTar(directory) {
   }
 
   const file = join(directory, 'out.tar');
-  const contenders = {
-    ours: async () => pipeline(await host.exportArchive(), createWriteStream(file)),
-    streaming: () => tar.create({ cwd: directory, file }, ['turns']),
-    blocking: () => tar.create({ cwd: directory, file, sync: true }, ['turns']),
-  };
-  const times = { ours: [], streaming: [], blocking: [] };
-  for (let round = 0; round < ROUNDS; round += 1) {
-    for (const [name, run] of Object.entries(contenders)) {
-      const startedAt = performance.now();
-      await run();
-      times[name].push(performance.now() - startedAt);
-      rmSync(file);
-    }
-  }
+  const timed = (pack) => () => timeMs(pack).finally(() => rmSync(file));
+  const [ours, streaming, blocking] = await inTurn(
+    7,
+    timed(async () => pipeline(await host.exportArchive(), createWriteStream(file))),
+    timed(() => tar.create({ cwd: directory, file }, ['turns'])),
+    timed(() => tar.create({ cwd: directory, file, sync: true }, ['turns'])),
+  );
   await host.dispose();
 
-  const [ours, streaming, blocking] = Object.values(times).map((list) => list.sort((a, b) => a - b)[ROUNDS >> 1]);
   const work = `Export ${SESSIONS.toLocaleString('en')} sessions of ${TURNS} turns`;
   return [
     faster(work, 'node-tar, a file a turn', [ours, streaming], 2),
@@ -69,7 +54,7 @@ async function largeArchive(directory) {
   };
   const { archiveMib } = await run('fill', 3072);
   const rows = [];
-  for (const step of ['list', 'last page', 'verify', 'export', 'import']) {
+  for (const step of ['list', 'last page', 'verify', 'export', 'import and verify']) {
     const { peakMib, seconds } = await run(step, HEAP_MIB);
     rows.push({
       work: `Peak memory of ${step} with a ${HEAP_MIB} MiB heap (took ${seconds.toFixed(1)} s)`,
@@ -81,5 +66,6 @@ async function largeArchive(directory) {
       target: { atMost: 0.5 },
     });
   }
+  rmSync(directory, { recursive: true });
   return rows;
 }

@@ -1,11 +1,20 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { AIMessage, HumanMessage } from '@langchain/core/messages';
 import { END, MessagesAnnotation, START, StateGraph } from '@langchain/langgraph';
 import { createNodeArchiveHost, createNodeCacheHost } from '../dist/extensions/index.js';
 import { createFileSessionStore, createSessionStore } from '../dist/index.js';
 import { scriptedModel } from '../dist/testing/index.js';
 import { newDirectory, textOf } from './measure.mjs';
+
+export const MAIN = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
+
+export const messagesOf = (count) =>
+  Array.from({ length: count }, (_, index) => ({
+    role: index % 2 ? 'assistant' : 'user',
+    blocks: [{ t: 'text', text: `Größe, 大小 and "size"\n${textOf(400)}` }],
+  }));
 
 export const key = { id: 'bench', bytes: randomBytes(32) };
 

@@ -1,20 +1,15 @@
-// Each call on an input and on ten times as much. Work that grows with the job costs about ten times as much.
-import { execFileSync } from 'node:child_process';
+// Each call on a tiny input, a large one and ten times that. Work that grows with the job costs about ten times as much.
+import assert from 'node:assert/strict';
 import { createReadStream, createWriteStream } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { fileURLToPath } from 'node:url';
-import { purge } from '../dist/extensions/index.js';
-import { defineTool, fromOpenAiMessages, toOpenAiMessages } from '../dist/index.js';
-import { completed, key, ours } from './contenders.mjs';
-import { costs, median, newDirectory, textOf, timeEach, timeMs } from './measure.mjs';
+import { purge, shutdown } from '../dist/extensions/index.js';
+import { defineTool, fromOpenAiMessages, query, toOpenAiMessages } from '../dist/index.js';
+import { completed, messagesOf, ours } from './contenders.mjs';
+import { commandsOnLongSession, commandsOnManySessions } from './growth-commands.mjs';
+import { costs, figure, inParallel, median, newDirectory, textOf, timeEach, timeSteps } from './measure.mjs';
 
-const MAIN = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
-const messagesOf = (count) =>
-  Array.from({ length: count }, (_, index) => ({
-    role: index % 2 ? 'assistant' : 'user',
-    blocks: [{ t: 'text', text: `Größe, 大小 and "size"\n${textOf(400)}` }],
-  }));
+const TINY = 10;
 
 /**
  * Each gives its calls' times by name, for a size.
@@ -24,7 +19,9 @@ const SUBJECTS = [
   ['chunks', 10_000, tinyChunks],
   ['KiB', 1000, largeBlocks],
   ['messages', 2000, longSession],
-  ['sessions', 100, commands],
+  ['messages', 2000, commandsOnLongSession],
+  ['sessions', 100, openSessions],
+  ['sessions', 200, commandsOnManySessions],
   ['sessions', 10_000, largeStore],
 ];
 
@@ -32,9 +29,12 @@ export default async function () {
   const rows = [];
   for (const [unit, size, measure] of SUBJECTS) {
     await measure(size / 10);
-    const [small, large] = [await measure(size), await measure(size * 10)];
+    const [tiny, small, large] = [await measure(TINY), await measure(size), await measure(size * 10)];
     const [few, many] = [size, size * 10].map((count) => `${count.toLocaleString('en')} ${unit}`);
-    for (const name in small) rows.push(costs(`${name}, ${many}`, few, [large[name], small[name]], 15));
+    for (const name in small) {
+      const beside = `${few} (${TINY}: ${figure(tiny[name])} ms)`;
+      rows.push(costs(`${name}, ${many}`, beside, [large[name], small[name]], 15));
+    }
   }
   return rows;
 }
@@ -64,13 +64,6 @@ async function largeBlocks(kib) {
   };
 }
 
-/** Runs the steps once each, in order. */
-async function timeSteps(steps) {
-  const times = {};
-  for (const name in steps) times[name] = await timeMs(steps[name]);
-  return times;
-}
-
 async function longSession(count) {
   const [app, elsewhere] = [ours({ authorize: () => true }), ours()];
   const messages = messagesOf(count);
@@ -82,47 +75,42 @@ async function longSession(count) {
     'Open with a history, and close': async () =>
       completed((await open('fresh', { initialMessages: messages })).closeAsync()),
     'Resume through both hosts': async () => completed((await open('resume')).closeAsync()),
-    'The last page of the history': () => app.store.getHistoryPage(sessionId, { offset: count - 20, limit: 20 }),
+    'The last page of the history': () => app.store.getHistoryPage(sessionId, { offset: count - TINY, limit: TINY }),
     'The last page of the archive': () =>
       app.archive.readArchiveRecords({ sessionId, beforeSequence: '99999999', limit: 20 }),
-    verifyArchive: () => app.archive.verifyArchive({ sessionId }),
-    exportArchive: async () => pipeline(await app.archive.exportArchive(), createWriteStream(file)),
-    importArchive: () => elsewhere.archive.importArchive({ source: createReadStream(file) }),
+    '`verifyArchive`': async () => assert.ok((await app.archive.verifyArchive({ sessionId })).ok),
+    '`exportArchive`': async () => pipeline(await app.archive.exportArchive(), createWriteStream(file)),
+    '`importArchive`': () => elsewhere.archive.importArchive({ source: createReadStream(file) }),
     async 'Resume and compact'() {
       const session = await open('resume', { client: app.client });
       await session.compact();
       await completed(session.closeAsync());
     },
-    purge: () => purge({ hosts: [app.archive, app.cache], sessionIds: [sessionId], history: true }),
+    async '`query` with a history'() {
+      for await (const event of query({ prompt: 'Go on.', client: app.client, initialMessages: messages }))
+        assert.notEqual(event.type, 'turn.error');
+    },
+    '`delete`': async () => assert.equal((await app.cache.delete({ sessionId })).status, 'deleted'),
+    '`purge`': async () =>
+      assert.ok((await purge({ hosts: [app.archive], sessionIds: [sessionId], history: true })).complete),
   });
 }
 
-async function commands(count) {
+async function openSessions(count) {
   const app = ours();
-  await inParallel(count, async () => (await app.start({ initialMessages: messagesOf(20) })).end());
-  const file = join(newDirectory(), 'export.tar');
-  const env = { ...process.env, TANSR_KEY: key.bytes.toString('base64') };
-  const command =
-    (...args) =>
-    () =>
-      execFileSync(process.execPath, [MAIN, ...args, '--dir', app.root], { env, stdio: 'pipe' });
+  await inParallel(count, async () => (await app.start()).turn());
   return timeSteps({
-    '`tansr-hosts verify`': command('verify'),
-    '`tansr-hosts export`': command('export', '-o', file),
-    '`tansr-hosts purge`': command('purge', '--idle', '0s', '--archive', '--history', '--yes'),
-    '`tansr-hosts import`': command('import', file),
+    '`host.list`': async () => assert.equal((await app.archive.list()).length, count),
+    '`shutdown`': () => completed(shutdown({ hosts: [app.archive, app.cache] })),
   });
 }
 
 async function largeStore(count) {
   const app = ours();
   await inParallel(count, () => app.store.create());
-  return timeSteps({
-    'The first page of `store.list`': () => app.store.list({ limit: 20 }),
-    'Open and close one more': async () => (await app.start()).end(),
-  });
-}
-
-function inParallel(count, work) {
-  return Promise.all(Array.from({ length: 10 }, () => timeEach(count / 10, work)));
+  const medianMs = async (times, work) => median(await timeEach(times, work));
+  return {
+    'The first page of `store.list`': await medianMs(5, () => app.store.list({ limit: 20 })),
+    'Open and close one more': await medianMs(101, async () => (await app.start()).end()),
+  };
 }

@@ -25,6 +25,20 @@ export async function timeEach(count, work) {
   return times;
 }
 
+/** Runs the steps once each, in order, and gives their times by name. */
+export async function timeSteps(steps) {
+  const times = {};
+  for (const name in steps) times[name] = await timeMs(steps[name]);
+  return times;
+}
+
+/** `count` calls, ten at a time. */
+export function inParallel(count, work) {
+  return Promise.all(Array.from({ length: 10 }, () => timeEach(count / 10, work)));
+}
+
+export const figure = (value) => Number(value.toPrecision(3)).toLocaleString('en', { maximumFractionDigits: 3 });
+
 export function percentile(values, fraction) {
   return values.toSorted((a, b) => a - b)[Math.min(values.length - 1, Math.floor(values.length * fraction))];
 }

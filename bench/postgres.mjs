@@ -15,7 +15,7 @@ export default async function () {
     const contenders = [ours({ storage: createPostgresStorage({ pool: postgres.pool() }) }), langGraph(saver)];
     const both = (rounds, measure) => inTurn(rounds, ...contenders.map((contender) => () => measure(contender)));
     return [
-      faster('A turn on PostgreSQL, turn 300', PEER, await both(1, lateTurn), 10),
+      faster('A turn on PostgreSQL, turn 300', PEER, await both(3, lateTurn), 10),
       faster('A turn on PostgreSQL, turns 1 to 20', PEER, await both(11, earlyTurns), 2),
     ];
   } finally {

@@ -3,6 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { chartOf } from './chart.mjs';
+import { figure } from './measure.mjs';
 
 const SUITES = [
   'turns',
@@ -21,7 +22,6 @@ const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: { json: { type: 'string' }, chart: { type: 'string' } },
 });
-const figure = (value) => Number(value.toPrecision(3)).toLocaleString('en', { maximumFractionDigits: 3 });
 
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0].model}\n`);
 console.log('| Work | Beside | Ours | Theirs | Ratio | Target | |\n| --- | --- | --: | --: | --: | --- | --- |');

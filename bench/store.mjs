@@ -1,5 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { closeSync, fdatasync, openSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import Database from 'better-sqlite3';
 import { createFileSessionStore } from '../dist/index.js';
 import { key } from './contenders.mjs';
@@ -10,16 +12,22 @@ const message = (index) => ({ role: index % 2 ? 'assistant' : 'user', blocks: [{
 
 export default async function () {
   const [plain, sealed, sqlite] = [fileStore(undefined), fileStore(key), sqliteStore()];
-  const commits = await inTurn(
+  const [commits, peerCommits, bareAppends] = await inTurn(
     5,
-    () => commitsPerSecond(sealed),
-    () => commitsPerSecond(sqlite),
+    ...[sealed, sqlite, bareFiles()].map((store) => () => commitsPerSecond(store)),
   );
   const reads = [];
   for (const store of [plain, sealed, sqlite]) reads.push(await fillForResume(store));
   const [plainMs, sealedMs, peerMs] = await inTurn(15, ...reads);
   return [
-    faster('Store commits, sealed, 64 sessions', PEER, commits, 2, 'commits/s'),
+    faster('Store commits, sealed, 64 sessions', PEER, [commits, peerCommits], 2, 'commits/s'),
+    faster(
+      'Store commits, sealed, 64 sessions',
+      'bare synced appends to 64 open files',
+      [commits, bareAppends],
+      undefined,
+      'commits/s',
+    ),
     costs('Read 10,000 messages to resume', 'reading and parsing those rows', [plainMs, peerMs], 1.25),
     costs('The same, sealed', 'reading and parsing those rows', [sealedMs, peerMs], 2.5),
   ];
@@ -59,6 +67,23 @@ function fileStore(storeKey) {
         },
         end: () => lease.release(),
         read: async () => (await store.get(sessionId)).messages,
+      };
+    },
+  };
+}
+
+/** What the disk allows: no check, seal or lease. */
+function bareFiles() {
+  const directory = newDirectory();
+  return {
+    async start() {
+      const fd = openSync(join(directory, randomUUID()), 'a');
+      return {
+        add(added) {
+          writeSync(fd, JSON.stringify(added));
+          return promisify(fdatasync)(fd);
+        },
+        end: () => closeSync(fd),
       };
     },
   };

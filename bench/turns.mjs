@@ -25,7 +25,7 @@ export default async function () {
   const besideSync = (measure) => inTurn(7, measure, syncedWriteMs);
   const openAndClose = async () => median(await timeEach(40, async () => (await app.start()).end()));
   return [
-    faster('A turn, turn 300', PEER, await both(1, lateTurn), 40),
+    faster('A turn, turn 300', PEER, await both(3, lateTurn), 40),
     faster('A turn, turns 1 to 20', PEER, await both(21, earlyTurns), 4),
     faster('64 sessions at once', PEER, await both(3, turnsPerSecond), 12, 'turns/s'),
     costs('A turn, 95th percentile', SYNC, await besideSync(async () => percentile(await converse(app, 300), 0.95)), 6),
