@@ -18,6 +18,8 @@ import { transcriptHeading, transcriptOf } from './transcript.js';
 const QUIET_MS = 2000;
 const MOST_ATTEMPTS = 8;
 const RETRY_MS = 25;
+/** Short messages are encoded together. */
+const WRITE_LENGTH = 64 * 1024;
 
 /** One session's records and live history, from one point in time. It must be closed. */
 export class Snapshot {
@@ -97,10 +99,15 @@ export class Snapshot {
     for await (const page of stored.pages) {
       if (page === 'rewritten') return page;
       proceed();
+      let lines = '';
       for (const message of page) {
         if (archived && live.total < archived.total) live.add(message);
-        this.history.write(`${JSON.stringify(message)}\n`);
+        lines += `${JSON.stringify(message)}\n`;
+        if (lines.length < WRITE_LENGTH) continue;
+        this.history.write(lines);
+        lines = '';
       }
+      this.history.write(lines);
       messages += page.length;
     }
     const { tansr: _stamp, ...meta } = stored.meta.meta ?? {};

@@ -6,6 +6,8 @@ import { readAt } from './disk.js';
 
 export const NEWLINE: number = 0x0a;
 const FIRST_CHUNK_BYTES = 8 * 1024;
+/** Read forwards in one piece. */
+const SHORT_LOG_BYTES = 64 * 1024;
 const LARGEST_CHUNK_BYTES = 1024 * 1024;
 
 /** Reads the lines of an open log in either direction, from any record, at the cost of what is read. */
@@ -64,7 +66,8 @@ export class LineFile {
     let position = start;
     let ahead: Promise<Buffer> | undefined;
     const read = (from: number, size: number): Promise<Buffer> => this.#read(from, Math.min(size, this.length - from));
-    for (let size = FIRST_CHUNK_BYTES; position < this.length; size = nextChunkBytes(size)) {
+    const first = this.length <= SHORT_LOG_BYTES ? SHORT_LOG_BYTES : FIRST_CHUNK_BYTES;
+    for (let size = first; position < this.length; size = nextChunkBytes(size)) {
       const chunk: Buffer = await (ahead ?? read(position, size));
       // The writer has taken back a failed append since the file was opened.
       if (chunk.length === 0) return;
