@@ -39,6 +39,7 @@ export type ErrorCode =
   | 'delete_in_flight'
   | 'host_closing'
   | 'host_disposed'
+  | 'part_missing'
   // Authorization and delete
   | 'unauthorized'
   | 'forbidden'

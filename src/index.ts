@@ -22,6 +22,7 @@ export type {
 export type * from './model/client.js';
 export type {
   Block,
+  FileBlock,
   ImageBlock,
   Message,
   OpaqueBlock,

@@ -3,7 +3,7 @@ import type { Everyone, HostMedium, HostOptions, SessionAddress } from '../host/
 import { sessionNotFound } from '../journal/faults.js';
 import type { LogReader } from '../journal/log-reader.js';
 import type { LogWriter } from '../journal/log-writer.js';
-import type { HostLink, JoiningSession } from '../session/hosts.js';
+import type { HostLink, JoiningSession } from '../session/host-link.js';
 import { Quota, type QuotaOptions } from './quota.js';
 import { Recorder } from './recorder.js';
 import { refuseUnfinishedImport } from './unfinished-import.js';

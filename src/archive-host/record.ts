@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import type { Block, ImageBlock, Message, TextBlock, ToolResultBlock } from '../model/messages.js';
-import type { TurnState } from '../session/hosts.js';
+import type { Block, FileBlock, ImageBlock, Message, TextBlock, ToolResultBlock } from '../model/messages.js';
+import type { TurnState } from '../session/host-link.js';
 
 /** An image that is stored once for its session, apart from the records that show it. */
 export interface Attachment {
@@ -19,7 +19,7 @@ export type ArchivedBlock =
   | Exclude<Block, ToolResultBlock>
   | ArtifactBlock
   | (Omit<ToolResultBlock, 'content'> & {
-      readonly content: string | readonly (TextBlock | ImageBlock | ArtifactBlock)[];
+      readonly content: string | readonly (TextBlock | ImageBlock | FileBlock | ArtifactBlock)[];
     });
 
 export interface ArchivedMessage {

@@ -1,7 +1,7 @@
 import type { LogWriter } from '../journal/log-writer.js';
 import { WriteBehind } from '../lifecycle/write-behind.js';
 import { isPrompt, type Message } from '../model/messages.js';
-import type { JoiningSession, TurnState } from '../session/hosts.js';
+import type { JoiningSession, TurnState } from '../session/host-link.js';
 import { blobNameOf, takeOutArtifacts, type Artifact } from './artifacts.js';
 import { LiveDigest } from './live-digest.js';
 import { encodeRecord, type ArchiveRecord, type LiveMark, type StoredRecord } from './record.js';

@@ -4,7 +4,7 @@ import type { Everyone, HostMedium, HostOptions, SessionAddress } from '../host/
 import { hostDisposed } from '../host/state.js';
 import type { LogWriter } from '../journal/log-writer.js';
 import type { SealingKey } from '../keys/sealing-key.js';
-import type { HostLink, JoiningSession } from '../session/hosts.js';
+import type { HostLink, JoiningSession } from '../session/host-link.js';
 import type { Owner } from '../store/ownership.js';
 import { BorrowedKeyv, type KeyvLike } from './borrowed-keyv.js';
 import { notOpen, SessionEntries, type Entries } from './entries.js';

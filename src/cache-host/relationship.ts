@@ -3,7 +3,7 @@ import type { SealingKey } from '../keys/sealing-key.js';
 import { WriteBehind } from '../lifecycle/write-behind.js';
 import type { PromptCache } from '../model/client.js';
 import type { Answer } from '../session/answer.js';
-import type { JoiningSession } from '../session/hosts.js';
+import type { JoiningSession } from '../session/host-link.js';
 import { applySizes, emptyState, readState, toRecords } from './relationship-log.js';
 import type { EndedRequest, RelationshipRecord, RelationshipState } from './relationship-log.js';
 

@@ -1,7 +1,7 @@
 import type { PurgeResult } from '../extensions/index.js';
 import { idleTest } from '../host/list.js';
 import { storageFailed } from '../journal/faults.js';
-import { claimSession, readMeta } from '../store/borrowed.js';
+import { leaseHistory, readMeta } from '../store/borrowed.js';
 import type { Data } from './data.js';
 import { inventory } from './inventory.js';
 import { authorizeOnStore, operatorOn, type OperatorOptions } from './operator.js';
@@ -31,14 +31,14 @@ export async function purgeHistories(data: Data, options: OperatorOptions, pass:
 
   const purgeOne = async (sessionId: string): Promise<void> => {
     await authorizeOnStore(data, options, 'delete', sessionId);
-    const claim = await claimSession(store, sessionId, 'delete');
+    const historyLease = await leaseHistory(store, sessionId, 'delete');
     try {
       const meta = await untilDamage(() => readMeta(store, sessionId));
       if (meta && !isIdle(new Date(meta.updatedAt).getTime())) return;
-      if (!pass.dryRun) await claim.deleteHistory();
+      if (!pass.dryRun) await historyLease.deleteHistory();
       result.deleted.push(sessionId);
     } finally {
-      await claim.release();
+      await historyLease.release();
     }
   };
 

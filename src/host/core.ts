@@ -8,7 +8,8 @@ import { sharedAbortController } from '../lifecycle/abort.js';
 import { untilAborted } from '../lifecycle/budget.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
 import { Scope } from '../lifecycle/scope.js';
-import type { HostKind, HostLink, JoiningSession } from '../session/hosts.js';
+import type { HostLink, JoiningSession } from '../session/host-link.js';
+import type { HostKind } from '../session/hosts.js';
 import { readMeta } from '../store/borrowed.js';
 import { ownerOf, type Owner } from '../store/ownership.js';
 import type { SessionStore } from '../store/session-store.js';
@@ -24,6 +25,8 @@ export interface HostParts {
   join(log: LogWriter, session: JoiningSession): Promise<HostLink>;
   /** Erases what the session has outside the journal, while its data key still exists. The log may be damaged. */
   eraseEntries?(log: LogWriter): Promise<void>;
+  /** All that the part holds of the session, unsealed, as files for an export. Their names are safe as paths. */
+  contents?(log: LogReader): AsyncIterable<{ readonly name: string; readonly bytes: Buffer }>;
 }
 
 /** What both hosts share: the medium, the state, who may do what, and the handles that `dispose` releases. */

@@ -3,7 +3,7 @@ import { hasCode, TansrSdkError } from '../errors.js';
 import type { LogWriter } from '../journal/log-writer.js';
 import { Budget, spentError } from '../lifecycle/budget.js';
 import { confirmDeletion } from '../platform/confirm-deletion.js';
-import { claimSession, readMeta, refuseIfStranded, type Claim } from '../store/borrowed.js';
+import { leaseHistory, readMeta, refuseIfStranded, type HistoryLease } from '../store/borrowed.js';
 import { incarnationOf, notTheOwner, ownerOf, type Owner } from '../store/ownership.js';
 import type { SessionMeta, SessionStore } from '../store/session-store.js';
 import type { HostCore } from './core.js';
@@ -21,7 +21,7 @@ export class Deletion {
   readonly #request: DeleteRequest & Everyone;
   readonly #budget: Budget;
   readonly #logs = new Map<HostCore, LogWriter>();
-  #claim: Claim | undefined;
+  #historyLease: HistoryLease | undefined;
   /** `damaged`: the store has a record that it cannot read. */
   #stored: SessionMeta | 'damaged' | undefined;
 
@@ -97,7 +97,7 @@ export class Deletion {
   /** A lease that cannot be given back does not undo the result: the host's `dispose` tries again, and reports it. */
   async release(): Promise<void> {
     await Promise.allSettled([...this.#logs].map(([core, log]) => core.release(log)));
-    await this.#claim?.release().catch(() => {});
+    await this.#historyLease?.release().catch(() => {});
   }
 
   async #finish(core: HostCore, log: LogWriter, intent: DeleteIntent, { isNew }: { isNew: boolean }): Promise<void> {
@@ -107,7 +107,7 @@ export class Deletion {
     }
     // Also where the record is gone already: an earlier attempt may have died half-way through erasing it.
     if (intent.history && (!this.hasHistory || intent.incarnation === this.#incarnation)) {
-      await this.#claim?.deleteHistory();
+      await this.#historyLease?.deleteHistory();
       this.#stored = undefined;
     }
     if (log.exists) await core.parts.eraseEntries?.(log);
@@ -181,8 +181,8 @@ export class Deletion {
   }
 
   async #claimHistory(): Promise<void> {
-    const take = (): Promise<Claim> => claimSession(this.#store, this.#request.sessionId, 'delete');
-    this.#claim ??= await this.#step("Taking the store's lease", take, (late) => late.release());
+    const take = (): Promise<HistoryLease> => leaseHistory(this.#store, this.#request.sessionId, 'delete');
+    this.#historyLease ??= await this.#step("Taking the store's lease", take, (late) => late.release());
   }
 
   async #step<T>(what: string, start: () => Promise<T>, giveBack?: (late: T) => Promise<void>): Promise<T> {

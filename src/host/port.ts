@@ -1,5 +1,6 @@
 import { TansrSdkError } from '../errors.js';
-import type { HostLink, HostPort, HostSeat } from '../session/hosts.js';
+import type { HostLink } from '../session/host-link.js';
+import type { HostPort, HostLease } from '../session/hosts.js';
 import type { HostCore } from './core.js';
 import { deletePending, identityIn, ownerIn } from './recorded.js';
 
@@ -21,7 +22,7 @@ export function portOn(core: HostCore): HostPort {
   };
 }
 
-async function takeSeat(core: HostCore, sessionId: string): Promise<HostSeat> {
+async function takeSeat(core: HostCore, sessionId: string): Promise<HostLease> {
   const log = await core.lease(sessionId);
   let link: HostLink | undefined;
   return {

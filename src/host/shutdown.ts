@@ -7,7 +7,7 @@ import { joinReceipts } from '../lifecycle/join-receipts.js';
 import type { Receipt } from '../lifecycle/receipt.js';
 import { runOutside } from '../lifecycle/reentrancy.js';
 import { Scope } from '../lifecycle/scope.js';
-import type { Holder, HostKind } from '../session/hosts.js';
+import type { ActiveSession, HostKind } from '../session/hosts.js';
 import type { HostCore } from './core.js';
 import type { DeleteResult } from './delete-request.js';
 import { deleteSession } from './delete.js';
@@ -116,7 +116,7 @@ async function closeSessions(
   const given = [...(typeof sessions === 'function' ? sessions() : sessions)];
   sessionList(given, 'shutdown.sessions');
   const holders = cores.flatMap((core) => core.state.beginClosing());
-  const closable = new Set<Pick<Holder, 'sessionId' | 'closeAsync'>>([
+  const closable = new Set<Pick<ActiveSession, 'sessionId' | 'closeAsync'>>([
     ...holders.map((holder) => holder.session ?? holder),
     ...given,
   ]);

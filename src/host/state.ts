@@ -1,6 +1,6 @@
 import { TansrSdkError } from '../errors.js';
 import { Serial } from '../lifecycle/serial.js';
-import type { Holder } from '../session/hosts.js';
+import type { ActiveSession } from '../session/hosts.js';
 
 type Situation = 'held' | 'free' | 'deleting' | 'closing_held' | 'closing_free' | 'disposing' | 'dispose_failed';
 type Call = 'open' | 'delete' | 'dispose';
@@ -19,14 +19,14 @@ const REFUSALS: Record<Situation, Partial<Record<Call, Refusal>>> = {
 
 /** Decides each call, and moves the state, before that call's first `await`. */
 export class HostState {
-  readonly #holders = new Set<Holder>();
+  readonly #holders = new Set<ActiveSession>();
   readonly #deletes = new Serial<string>();
   /** Set once a shutdown has begun: the sessions that it has found, which each later call reports again. */
-  #departing: Set<Holder> | undefined;
+  #departing: Set<ActiveSession> | undefined;
   #disposal:
     { readonly phase: 'disposing'; readonly done: Promise<void> } | { readonly phase: 'dispose_failed' } | undefined;
 
-  get holders(): Holder[] {
+  get holders(): ActiveSession[] {
     return [...this.#holders];
   }
 
@@ -40,7 +40,7 @@ export class HostState {
     if (refusal) throw refused(refusal, call, this.#holders.size);
   }
 
-  hold(holder: Holder): () => void {
+  hold(holder: ActiveSession): () => void {
     this.#holders.add(holder);
     return () => void this.#holders.delete(holder);
   }
@@ -71,7 +71,7 @@ export class HostState {
   }
 
   /** Refuses new sessions from now on, and gives those that a shutdown has to see closed. */
-  beginClosing(): Holder[] {
+  beginClosing(): ActiveSession[] {
     this.#departing ??= new Set();
     for (const holder of this.#holders) this.#departing.add(holder);
     return [...this.#departing];

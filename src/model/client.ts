@@ -1,5 +1,5 @@
 import type { Json } from '../input/json.js';
-import type { Message } from './messages.js';
+import type { Message, ProviderOptions } from './messages.js';
 
 /** The one thing a session needs from a model. */
 export interface ModelClient {
@@ -13,6 +13,8 @@ export interface ModelRequest {
   /** Sorted by name, so that the request's prefix is the same after a restart. */
   readonly tools: readonly ToolSpec[];
   readonly maxTokens: number | undefined;
+  readonly temperature?: number;
+  readonly providerOptions?: ProviderOptions;
 }
 
 export interface ToolSpec {

@@ -1,25 +1,41 @@
 import { frozenJson, type Json } from '../input/json.js';
 import { anything, boolean, invalidOption, isRecord, listOf, oneOf, text, type Rule } from '../input/options.js';
 
-export interface TextBlock {
+/** What a provider wants back with a message or a block, by provider name, in the AI SDK's shape. */
+export type ProviderOptions = { readonly [provider: string]: { readonly [name: string]: Json | undefined } };
+
+interface Annotated {
+  readonly providerOptions?: ProviderOptions;
+}
+
+export interface TextBlock extends Annotated {
   readonly t: 'text';
   readonly text: string;
 }
 
-export interface ThinkingBlock {
+export interface ThinkingBlock extends Annotated {
   readonly t: 'thinking';
   readonly text: string;
   readonly signature?: string;
 }
 
-export interface ImageBlock {
+export interface ImageBlock extends Annotated {
   readonly t: 'image';
   readonly mime: string;
   /** Base64. */
   readonly data: string;
 }
 
-export interface ToolCallBlock {
+/** A PDF or the like. */
+export interface FileBlock extends Annotated {
+  readonly t: 'file';
+  readonly mime: string;
+  /** Base64. */
+  readonly data: string;
+  readonly name?: string;
+}
+
+export interface ToolCallBlock extends Annotated {
   readonly t: 'tool_call';
   /** Unique only within one round: real models reuse ids. */
   readonly id: string;
@@ -28,9 +44,9 @@ export interface ToolCallBlock {
   readonly args: Json;
 }
 
-export type ToolContent = string | readonly (TextBlock | ImageBlock)[];
+export type ToolContent = string | readonly (TextBlock | ImageBlock | FileBlock)[];
 
-export interface ToolResultBlock {
+export interface ToolResultBlock extends Annotated {
   readonly t: 'tool_result';
   readonly callId: string;
   readonly content: ToolContent;
@@ -38,16 +54,16 @@ export interface ToolResultBlock {
 }
 
 /** Content that only `provider` understands. It is stored, and sent back to that provider alone. */
-export interface OpaqueBlock {
+export interface OpaqueBlock extends Annotated {
   readonly t: 'opaque';
   readonly provider: string;
   readonly payload: Json;
 }
 
-export type Block = TextBlock | ThinkingBlock | ImageBlock | ToolCallBlock | ToolResultBlock | OpaqueBlock;
+export type Block = TextBlock | ThinkingBlock | ImageBlock | FileBlock | ToolCallBlock | ToolResultBlock | OpaqueBlock;
 
 /** Tool results travel in a `user` message that follows the `assistant` message with their calls. */
-export interface Message {
+export interface Message extends Annotated {
   readonly role: 'user' | 'assistant';
   readonly blocks: readonly Block[];
 }
@@ -105,12 +121,13 @@ function blockOf(...types: Block['t'][]): Rule {
   };
 }
 
-const contentBlocks = listOf(blockOf('text', 'image'));
+const contentBlocks = listOf(blockOf('text', 'image', 'file'));
 
 const BLOCK_FIELDS: Record<Block['t'], Record<string, Rule>> = {
   text: { text },
   thinking: { text, signature: optional(text) },
   image: { mime: text, data: text },
+  file: { mime: text, data: text, name: optional(text) },
   tool_call: { id: text, name: text, args: present },
   tool_result: {
     callId: text,
@@ -121,7 +138,7 @@ const BLOCK_FIELDS: Record<Block['t'], Record<string, Rule>> = {
 };
 
 const checkRole = oneOf('user', 'assistant');
-const checkBlocks = listOf(blockOf('text', 'thinking', 'image', 'tool_call', 'tool_result', 'opaque'));
+const checkBlocks = listOf(blockOf('text', 'thinking', 'image', 'file', 'tool_call', 'tool_result', 'opaque'));
 
 function checkShape(message: unknown, path: string): void {
   if (!isRecord(message)) throw invalidOption(path, 'must be a message: { role, blocks }');

@@ -1,10 +1,10 @@
 import type { Scope } from '../lifecycle/scope.js';
 import type { ModelClient } from '../model/client.js';
-import type { ToolCallBlock } from '../model/messages.js';
+import type { ProviderOptions, ToolCallBlock } from '../model/messages.js';
 import type { Tool } from '../tools/tool.js';
 import type { EventStream } from './event-stream.js';
 import type { History } from './history.js';
-import type { HostLink } from './hosts.js';
+import type { HostLink } from './host-link.js';
 
 /** Anything but `'allow'`, a throw included, denies the call. */
 export type AskUser = (call: ToolCallBlock, signal: AbortSignal) => 'allow' | 'deny' | PromiseLike<'allow' | 'deny'>;
@@ -23,4 +23,7 @@ export interface Agent {
   readonly askUser: AskUser | undefined;
   readonly maxTurns: number;
   readonly maxTokens: number | undefined;
+  readonly temperature: number | undefined;
+  readonly providerOptions: ProviderOptions | undefined;
+  readonly compact: 'auto' | 'manual';
 }

@@ -3,15 +3,14 @@ import type { Scope } from '../lifecycle/scope.js';
 import { attachMcp } from '../mcp/index.js';
 import { toTool } from '../tools/define-tool.js';
 import { loadSkills } from '../tools/skills.js';
-import type { Tool } from '../tools/tool.js';
+import type { Tool, Warn } from '../tools/tool.js';
 import type { Plan } from './plan.js';
 
 /** Every tool of a session, sorted by name. `scope` owns the MCP servers that this starts, even if it rejects. */
 export async function assembleTools(
   { call, options }: Plan,
   builtin: readonly Tool[],
-  scope: Scope,
-  signal: AbortSignal,
+  { scope, signal }: { scope: Scope; signal: AbortSignal; warn: Warn },
 ): Promise<Tool[]> {
   const tools: Tool[] = [...builtin];
   for (const definition of options.tools?.custom ?? []) tools.push(await toTool(definition));

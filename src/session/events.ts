@@ -21,6 +21,8 @@ export type EventBody =
   | { readonly type: 'session.created' }
   | { readonly type: 'session.resumed'; readonly messageCount: number; readonly tornTails: readonly TornTail[] }
   | { readonly type: 'session.compacted'; readonly removedMessages: number }
+  /** Something was left out or worked around. */
+  | { readonly type: 'session.warning'; readonly code: string; readonly message: string }
   /** This subscriber has missed `count` events, up to and including `seq`. */
   | { readonly type: 'session.events_dropped'; readonly count: number }
   | { readonly type: 'session.ended' }

@@ -4,9 +4,10 @@ import type { Scope } from '../lifecycle/scope.js';
 import { Serial } from '../lifecycle/serial.js';
 import { WriteBehind, type WriteOutcome } from '../lifecycle/write-behind.js';
 import type { Message } from '../model/messages.js';
-import type { Claim } from '../store/borrowed.js';
+import type { HistoryLease } from '../store/borrowed.js';
 import type { EventStream } from './event-stream.js';
-import type { HostLink, TurnState } from './hosts.js';
+import type { HostLink, TurnState } from './host-link.js';
+import type { ArchiveStatus } from './stored-session.js';
 
 export interface HistoryCommitMeta {
   readonly sessionId: string;
@@ -23,7 +24,8 @@ export interface HistoryParts {
   readonly scope: Scope;
   readonly events: EventStream;
   /** `undefined` for a session without a store. */
-  readonly claim: Claim | undefined;
+  readonly historyLease: HistoryLease | undefined;
+  readonly archive: ArchiveStatus;
   readonly links: readonly HostLink[];
   readonly onHistoryCommit: HistoryCallback | undefined;
 }
@@ -44,13 +46,13 @@ export class History {
   constructor(parts: HistoryParts, messages: readonly Message[]) {
     this.#parts = parts;
     this.#messages = messages;
-    const { scope, events, claim } = parts;
+    const { scope, events, historyLease } = parts;
     this.#commits =
-      claim &&
+      historyLease &&
       new WriteBehind(scope, {
         name: 'store commit',
         phase: 'store_commit',
-        write: () => this.#commit(claim),
+        write: () => this.#commit(historyLease),
         onError: (cause) => events.emitError('store', cause),
       });
   }
@@ -58,6 +60,11 @@ export class History {
   /** Never changed in place, so it can be kept as a snapshot. */
   get messages(): readonly Message[] {
     return this.#messages;
+  }
+
+  /** Whether an archive keeps what a rewrite would drop. */
+  get archive(): ArchiveStatus {
+    return this.#parts.archive;
   }
 
   /** Adds messages that the session owns, and commits in the background. */
@@ -90,8 +97,8 @@ export class History {
    * later commit until `drain` has ended: its receipt covers those too.
    */
   async flushDuring<T>(drain: () => Promise<T>, operations: () => Promise<void>): Promise<T> {
-    const { scope, claim, events } = this.#parts;
-    if (!claim) return drain();
+    const { scope, historyLease, events } = this.#parts;
+    if (!historyLease) return drain();
     this.#flushes ??= new WriteBehind(scope, {
       name: 'store flush',
       phase: 'store_flush',
@@ -100,7 +107,7 @@ export class History {
         await this.#commits?.settled();
         this.#isFlushAhead = false;
         // No one waiter's budget is passed on: it would end the flush for the others too.
-        if ((await claim.flush({ timeoutMs: Infinity, signal: scope.fence })) === false) {
+        if ((await historyLease.flush({ timeoutMs: Infinity, signal: scope.fence })) === false) {
           throw new TansrSdkError(
             'storage_failed',
             "The store's flush answered false. Check the store, and drain again.",
@@ -123,7 +130,7 @@ export class History {
     void this.#flushes?.request();
   }
 
-  async #commit(claim: Claim): Promise<void> {
+  async #commit(historyLease: HistoryLease): Promise<void> {
     const { sessionId, scope, links } = this.#parts;
     const history = this.#messages.slice();
     const rewrites = this.#rewrites;
@@ -131,7 +138,7 @@ export class History {
     // The store is about to forget messages that only it may have.
     if (rewritten) for (const link of links) await link.flush?.();
     const options = { rewritten, reason: rewritten ? 'compaction' : 'turn', signal: scope.fence };
-    await claim.call((store) => store.commit(sessionId, history, options));
+    await historyLease.call((store) => store.commit(sessionId, history, options));
     this.#savedRewrites = rewrites;
     if (this.#flushWaiters > 0 && !this.#isFlushAhead) this.#requestFlush();
   }

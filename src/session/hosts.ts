@@ -1,12 +1,8 @@
 import { rule, type Rule } from '../input/options.js';
 import type { DrainOptions, Receipt } from '../lifecycle/receipt.js';
-import type { Scope } from '../lifecycle/scope.js';
-import type { PromptCache } from '../model/client.js';
-import type { Message } from '../model/messages.js';
-import type { Identity, Owner } from '../store/ownership.js';
+import type { Owner } from '../store/ownership.js';
 import type { SessionStore } from '../store/session-store.js';
-import type { Answer } from './answer.js';
-import type { AbortReason } from './events.js';
+import type { HostLink, JoiningSession } from './host-link.js';
 import type { Session } from './session.js';
 
 export type HostKind = 'archive' | 'cache';
@@ -27,10 +23,10 @@ export interface HostPort {
   /** Throws unless the host's state allows an open. Changes nothing. */
   admit(): void;
   /** Returns what ends the hold. */
-  hold(holder: Holder): () => void;
+  hold(holder: ActiveSession): () => void;
   /** `undefined` where the host has nobody to ask. */
   readonly authorize: ((request: SessionRequest) => Promise<void>) | undefined;
-  lease(sessionId: string): Promise<HostSeat>;
+  lease(sessionId: string): Promise<HostLease>;
 }
 
 export interface SessionRequest {
@@ -41,7 +37,7 @@ export interface SessionRequest {
 }
 
 /** A session that holds a host, from the call to `open` on. */
-export interface Holder {
+export interface ActiveSession {
   readonly sessionId: string;
   /** `undefined` while it is opening. */
   readonly session: Session | undefined;
@@ -50,7 +46,7 @@ export interface Holder {
 }
 
 /** A host's lease on one session. */
-export interface HostSeat {
+export interface HostLease {
   readonly kind: HostKind;
   readonly tornBytes: number;
   /** As the host has recorded it. */
@@ -61,38 +57,6 @@ export interface HostSeat {
   /** Removes what a `join` has created, for an open that failed. */
   undo(): Promise<void>;
   release(): Promise<void>;
-}
-
-export interface JoiningSession {
-  readonly sessionId: string;
-  readonly identity: Identity;
-  /** Where the host's writes are pending. They must be refused once `scope.released`. */
-  readonly scope: Scope;
-  /** The live history, which the store decides. */
-  readonly history: readonly Message[];
-  /** Tells the session's subscribers of a failed write. */
-  report(cause: unknown): void;
-}
-
-export type TurnState = 'completed' | AbortReason;
-
-/** How a host takes part in an open session. Histories and their messages never change once given. */
-export interface HostLink {
-  /** Throws to refuse the next turn before it runs. */
-  admitTurn?(): Promise<void> | void;
-  readonly promptCache?: PromptCache;
-  /** A model request leaves only once this has resolved. Its retries are the same request. */
-  requestLeaving?(requestId: string): Promise<void>;
-  /** Must not throw. */
-  requestEnded?(requestId: string, answer: Answer): void;
-  /** `history` extends the one last given. Must not throw. */
-  turnEnded?(history: readonly Message[], state: TurnState): void;
-  /** `history` replaces the one last given. Must not throw. */
-  rewritten?(history: readonly Message[]): void;
-  /** Resolves once all that it was given is durable. A rewrite reaches the store only after that. */
-  flush?(): Promise<void>;
-  /** Drops what it keeps in memory, just before the lease ends. Must not throw. */
-  leave?(): void;
 }
 
 const ports = new WeakMap<object, HostPort>();

@@ -19,6 +19,7 @@ import { runTurn, type TurnResult } from './turn.js';
 
 export interface SessionParts {
   readonly sessionId: string;
+  readonly endUserId: Session['endUserId'];
   readonly scope: Scope;
   readonly events: EventStream;
   readonly history: History;
@@ -32,6 +33,7 @@ export interface SessionParts {
 
 export class LiveSession implements Session {
   readonly sessionId: string;
+  readonly endUserId: Session['endUserId'];
   readonly events: AsyncIterable<SessionEvent>;
   readonly signal: AbortSignal;
   readonly #parts: SessionParts;
@@ -41,6 +43,7 @@ export class LiveSession implements Session {
   constructor(parts: SessionParts) {
     this.#parts = parts;
     this.sessionId = parts.sessionId;
+    this.endUserId = parts.endUserId;
     this.events = { [Symbol.asyncIterator]: () => parts.events.subscribe() };
     this.signal = parts.closing.signal;
     this.signal.addEventListener('abort', () => this.#end(), { once: true });

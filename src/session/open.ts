@@ -5,7 +5,7 @@ import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
 import type { DrainOptions, Receipt } from '../lifecycle/receipt.js';
 import { Scope } from '../lifecycle/scope.js';
 import { assemble } from './assemble.js';
-import type { Holder } from './hosts.js';
+import type { ActiveSession } from './hosts.js';
 import type { Plan } from './plan.js';
 import type { Session } from './session.js';
 
@@ -17,7 +17,7 @@ export async function openSession(plan: Plan): Promise<Session> {
 }
 
 /** What the hosts see of a session, from before it exists. */
-class Opening implements Holder {
+class Opening implements ActiveSession {
   readonly sessionId: string;
   session: Session | undefined;
   readonly #plan: Plan;

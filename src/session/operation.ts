@@ -4,7 +4,7 @@ import { sharedAbortController } from '../lifecycle/abort.js';
 import type { StopReason } from '../model/client.js';
 import type { EventStream } from './event-stream.js';
 import type { AbortReason } from './events.js';
-import type { TurnState } from './hosts.js';
+import type { TurnState } from './host-link.js';
 
 /** A turn or a compaction that is under way: how to abort it, and a turn's one first and one last event. */
 export class Operation {

@@ -1,8 +1,19 @@
 import { frozenJson } from '../input/json.js';
 import { abortSignal, anything, boolean, callback, identifier, integer, invalidOption } from '../input/options.js';
-import { listOf, oneOf, record, required, shape, text, type Rule, type Rules } from '../input/options.js';
+import {
+  listOf,
+  oneOf,
+  record,
+  recordOf,
+  required,
+  rule,
+  shape,
+  text,
+  type Rule,
+  type Rules,
+} from '../input/options.js';
 import { mcpOptions, type McpOptions } from '../mcp/index.js';
-import type { Message } from '../model/messages.js';
+import type { Message, ProviderOptions } from '../model/messages.js';
 import { modelRules, type ModelOptions } from '../model/source.js';
 import { sessionStore, type SessionStore, type StoredMeta } from '../store/session-store.js';
 import { toolDefinition, type ToolDefinition } from '../tools/define-tool.js';
@@ -33,6 +44,11 @@ export interface SessionSettings extends ModelOptions {
   readonly maxTurns?: number;
   /** The most tokens in one reply. Default: the provider's. */
   readonly maxTokens?: number;
+  readonly temperature?: number;
+  /** Settings for an AI SDK provider, by its name. */
+  readonly providerOptions?: ProviderOptions;
+  /** `'auto'`, the default, compacts when the model's window overflows. */
+  readonly compact?: 'auto' | 'manual';
   /** Aborting it closes the session. */
   readonly signal?: AbortSignal;
 }
@@ -69,6 +85,9 @@ export const settingsRules: Rules<SessionSettings> = {
   onHistoryCommit: callback,
   maxTurns: integer(1),
   maxTokens: integer(1),
+  temperature: rule('a number of at least 0', (value) => Number.isFinite(value) && (value as number) >= 0),
+  providerOptions: recordOf(record),
+  compact: oneOf('auto', 'manual'),
   signal: abortSignal,
 };
 

@@ -8,6 +8,8 @@ import type { TurnResult } from './turn.js';
 /** One conversation. Turns, appends and compactions run one at a time, in the order of their calls. */
 export interface Session extends AsyncDisposable {
   readonly sessionId: string;
+  /** Whose the stored session is; `null` is the anonymous user. `undefined` if it is not stored. */
+  readonly endUserId: string | null | undefined;
   /** Each `for await` is its own subscriber; the first also gets the backlog. All end at `close()`. */
   readonly events: AsyncIterable<SessionEvent>;
   /** Aborts at `close()`. */

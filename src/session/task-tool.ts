@@ -107,7 +107,15 @@ function runTask(
   return scope.include('turn', 'query', () =>
     task.turns.run(undefined, async () => {
       const events = new EventStream(task.id);
-      const parts = { sessionId: task.id, scope, events, claim: undefined, links: [], onHistoryCommit: undefined };
+      const parts = {
+        sessionId: task.id,
+        scope,
+        events,
+        historyLease: undefined,
+        archive: 'none' as const,
+        links: [],
+        onHistoryCommit: undefined,
+      };
       const history = new History(parts, task.messages);
       const tools = parent.tools.filter(({ name }) => name !== NAME);
       const turn = new Operation(events);

@@ -3,7 +3,7 @@ import type { StopReason, Usage } from '../model/client.js';
 import { textOf, toolCallsOf, type Message } from '../model/messages.js';
 import type { Agent } from './agent.js';
 import { askModel } from './ask-model.js';
-import type { TurnState } from './hosts.js';
+import type { TurnState } from './host-link.js';
 import type { Operation } from './operation.js';
 import { answerStrandedCalls } from './stranded-calls.js';
 import { runToolRound } from './tool-round.js';

@@ -3,7 +3,7 @@ import type { BudgetOptions } from '../lifecycle/budget.js';
 import type { SessionMeta, SessionStore, StoreLease } from './session-store.js';
 
 /** One session of a borrowed store, held against every other writer. */
-export interface Claim {
+export interface HistoryLease {
   readonly tornBytes: number;
   /** Makes a call on the store. The session stays busy until the call has settled, even after `release`. */
   call<T>(call: (store: SessionStore) => Promise<T>): Promise<T>;
@@ -23,7 +23,11 @@ interface Holder {
 const holders = new WeakMap<SessionStore, Map<string, Holder>>();
 
 /** Excludes other claims on this store object, and through the store's `lease`, if it has one, everyone else. */
-export async function claimSession(store: SessionStore, sessionId: string, purpose: Holder['purpose']): Promise<Claim> {
+export async function leaseHistory(
+  store: SessionStore,
+  sessionId: string,
+  purpose: Holder['purpose'],
+): Promise<HistoryLease> {
   const held = holders.get(store) ?? new Map<string, Holder>();
   holders.set(store, held);
   for (let other = held.get(sessionId); other; other = held.get(sessionId)) {

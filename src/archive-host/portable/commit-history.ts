@@ -1,7 +1,7 @@
 import { TansrSdkError } from '../../errors.js';
 import { guarded } from '../../journal/faults.js';
 import type { Message } from '../../model/messages.js';
-import type { Claim } from '../../store/borrowed.js';
+import type { HistoryLease } from '../../store/borrowed.js';
 import type { SessionStore } from '../../store/session-store.js';
 import type { StagedSession } from './check.js';
 import type { Span, Spool } from './spool.js';
@@ -11,7 +11,7 @@ const STEP_BYTES = 16 * 1024 * 1024;
 /** Brings the store from the first `from` messages of the exported history to all of them, durably. */
 export async function commitHistory(
   store: SessionStore,
-  claim: Claim,
+  historyLease: HistoryLease,
   session: StagedSession,
   from: number,
 ): Promise<void> {
@@ -19,7 +19,7 @@ export async function commitHistory(
   const history: Message[] = [];
   const commit = (): Promise<unknown> =>
     guarded('store', () =>
-      claim.call(() => store.commit(sessionId, history.slice(), { rewritten: false, reason: 'import' })),
+      historyLease.call(() => store.commit(sessionId, history.slice(), { rewritten: false, reason: 'import' })),
     );
 
   // A commit takes the whole history. A store on the journal looks only at what is new, and keeps nothing, so it can
@@ -38,7 +38,7 @@ export async function commitHistory(
   }
   if (inMemory.length > 0) await commit();
 
-  if ((await guarded('store', () => claim.flush({ timeoutMs: Infinity }))) === false) {
+  if ((await guarded('store', () => historyLease.flush({ timeoutMs: Infinity }))) === false) {
     throw new TansrSdkError('storage_failed', "The store's flush answered false. Check the store, and import again.");
   }
 }

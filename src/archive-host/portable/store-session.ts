@@ -1,7 +1,7 @@
 import type { HostCore } from '../../host/core.js';
 import { guarded, sessionNotFound } from '../../journal/faults.js';
 import type { LogWriter, NewSession } from '../../journal/log-writer.js';
-import { claimSession, readMeta, type Claim } from '../../store/borrowed.js';
+import { leaseHistory, readMeta, type HistoryLease } from '../../store/borrowed.js';
 import { incarnationOf, stamp, type Owner } from '../../store/ownership.js';
 import type { SessionMeta } from '../../store/session-store.js';
 import { blobNameOf } from '../artifacts.js';
@@ -14,7 +14,7 @@ import { planImport, sessionExists, type ImportPlan } from './plan-import.js';
 
 interface Storing {
   readonly core: HostCore;
-  readonly claim: Claim;
+  readonly historyLease: HistoryLease;
   readonly log: LogWriter;
   readonly session: StagedSession;
   readonly owner: Owner;
@@ -22,19 +22,19 @@ interface Storing {
 
 /** Stores one checked session under both leases. False if it has turned out to be there already. */
 export async function storeSession(core: HostCore, session: StagedSession, owner: Owner): Promise<boolean> {
-  const claim = await claimSession(core.store, session.sessionId, 'session');
+  const historyLease = await leaseHistory(core.store, session.sessionId, 'session');
   try {
     const log = await core.lease(session.sessionId);
     try {
       const plan = await planImport(core, session, owner);
       if (plan === 'unchanged') return false;
-      await carryOut({ core, claim, log, session, owner }, plan);
+      await carryOut({ core, historyLease, log, session, owner }, plan);
       return true;
     } finally {
       await core.release(log);
     }
   } finally {
-    await claim.release();
+    await historyLease.release();
   }
 }
 
@@ -43,7 +43,7 @@ export async function storeSession(core: HostCore, session: StagedSession, owner
  * `open`, and is known for what it is by the next import, even in a store that can do no two things at once.
  */
 async function carryOut(storing: Storing, plan: ImportPlan): Promise<void> {
-  const { core, claim, log, session } = storing;
+  const { core, historyLease, log, session } = storing;
   const { archive, incarnation, commitFrom } = plan;
   if (archive === 'absent' && commitFrom === undefined) return writeArchive(storing, incarnation);
 
@@ -52,7 +52,7 @@ async function carryOut(storing: Storing, plan: ImportPlan): Promise<void> {
     if (archive === 'absent') await writeArchive(storing, incarnation, IMPORTING);
     if (archive === 'whole') await log.setDetails(IMPORTING);
     if (!plan.stored && session.hasHistory) created = await createRecord(storing, incarnation);
-    if (commitFrom !== undefined) await commitHistory(core.store, claim, session, commitFrom);
+    if (commitFrom !== undefined) await commitHistory(core.store, historyLease, session, commitFrom);
   } catch (error) {
     // If this fails too, the mark stays, and the next import goes on from there.
     if (!plan.stored) await undo(storing, plan, created !== undefined).catch(() => {});
@@ -66,8 +66,12 @@ async function carryOut(storing: Storing, plan: ImportPlan): Promise<void> {
   await writeArchive(storing, incarnationOf(stored));
 }
 
-async function undo({ core, claim, log, session }: Storing, plan: ImportPlan, isCreated: boolean): Promise<void> {
-  if (isCreated) await claim.deleteHistory();
+async function undo(
+  { core, historyLease, log, session }: Storing,
+  plan: ImportPlan,
+  isCreated: boolean,
+): Promise<void> {
+  if (isCreated) await historyLease.deleteHistory();
   // A `create` that failed may still have left a record, which only the mark would explain.
   const left = await readMeta(core.store, session.sessionId);
   if (left && (!left.meta?.tansr || incarnationOf(left) === plan.incarnation)) return;
@@ -100,11 +104,14 @@ async function writeArchive(
   }
 }
 
-async function createRecord({ core, claim, session, owner }: Storing, incarnation: string): Promise<SessionMeta> {
+async function createRecord(
+  { core, historyLease, session, owner }: Storing,
+  incarnation: string,
+): Promise<SessionMeta> {
   const { sessionId, tree, paths } = session;
   const { title, meta } = tree.json(paths.description, checkDescription).history ?? {};
   const record = { sessionId, ...(title !== undefined && { title }), meta: stamp(meta, incarnation, owner) };
-  await guarded('store', () => claim.call((store) => store.create(record)));
+  await guarded('store', () => historyLease.call((store) => store.create(record)));
   const created = await readMeta(core.store, sessionId);
   if (!created) throw sessionNotFound();
   // A store without leases may have let another process create it first.

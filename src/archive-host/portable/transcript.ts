@@ -40,6 +40,8 @@ function blockText(speaker: string, block: ArchivedBlock, artifacts: ReadonlyMap
       const image = attachment ? `![image](${artifactPathOf(attachment)})` : 'An image, kept in the JSON files.';
       return `**${speaker}**\n\n${image}\n\n`;
     }
+    case 'file':
+      return `**${speaker}**\n\nA file, kept in the JSON files.\n\n`;
     case 'opaque':
       return `**${speaker}**\n\nContent that only its provider can read, kept in the JSON files.\n\n`;
   }

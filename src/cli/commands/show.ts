@@ -74,6 +74,8 @@ function textFor(block: ArchivedBlock): string {
       return `[thinking] ${block.text}`;
     case 'image':
       return `[image, ${block.mime}]`;
+    case 'file':
+      return `[file, ${block.mime}] ${block.name ?? ''}`;
     case 'tool_call':
       return `[call ${block.name}] ${JSON.stringify(block.args)}`;
     case 'tool_result': {

@@ -1,5 +1,5 @@
 import type { ContentBlock } from '@agentclientprotocol/sdk';
-import type { ImageBlock, TextBlock, ToolContent } from '../../../index.js';
+import type { FileBlock, ImageBlock, TextBlock, ToolContent } from '../../../index.js';
 import { invalidOption } from '../../../input/options.js';
 
 /** One block of a client's prompt, as the model gets it. */
@@ -17,7 +17,8 @@ export function fromAcpContent(block: ContentBlock): TextBlock | ImageBlock {
   throw invalidOption('The prompt', 'holds audio or a binary file. Send only text, images and links');
 }
 
-export function toAcpContent(block: TextBlock | ImageBlock): ContentBlock {
+export function toAcpContent(block: TextBlock | ImageBlock | FileBlock): ContentBlock {
+  if (block.t === 'file') return { type: 'text', text: `[${block.name ?? 'A file'}, ${block.mime}]` };
   return block.t === 'text'
     ? { type: 'text', text: block.text }
     : { type: 'image', mimeType: block.mime, data: block.data };

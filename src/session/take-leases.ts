@@ -5,22 +5,22 @@ import { whenFree } from '../journal/journal.js';
 import { Budget, untilAborted } from '../lifecycle/budget.js';
 import type { Scope } from '../lifecycle/scope.js';
 import { ownMessages, type Message } from '../model/messages.js';
-import { claimSession, readMeta, type Claim } from '../store/borrowed.js';
+import { leaseHistory, readMeta, type HistoryLease } from '../store/borrowed.js';
 import { incarnationOf, isSameOwner, notTheOwner, ownerOf, type Owner } from '../store/ownership.js';
 import type { SessionMeta, SessionRecord, SessionStore } from '../store/session-store.js';
-import type { HostSeat, SessionRequest } from './hosts.js';
+import type { HostLease, SessionRequest } from './hosts.js';
 import type { Plan } from './plan.js';
 
 /** A session's leases, and what was found under them. */
-export interface Seated {
-  readonly claim: Claim;
-  readonly seats: readonly HostSeat[];
+export interface Leases {
+  readonly historyLease: HistoryLease;
+  readonly hostLeases: readonly HostLease[];
   /** `undefined` for a new session. */
   readonly record: SessionRecord | undefined;
 }
 
 /** Authorizes, takes the store's lease and then the hosts', and checks that all agree. `scope` owns what it took. */
-export async function takeSeats(plan: Plan, store: SessionStore, scope: Scope, signal: AbortSignal): Promise<Seated> {
+export async function takeLeases(plan: Plan, store: SessionStore, scope: Scope, signal: AbortSignal): Promise<Leases> {
   const { sessionId, hosts, mode } = plan;
   const isAsked = hosts.some((host) => host.authorize);
   const operation =
@@ -30,29 +30,36 @@ export async function takeSeats(plan: Plan, store: SessionStore, scope: Scope, s
   await ask(operation);
 
   const wait = new Budget({ timeoutMs: plan.waitMs, signal });
-  const claim = await whenFree(wait, () => claimSession(store, sessionId, 'session')).catch(async (error: unknown) => {
-    // Someone else's session is forbidden, open or not.
-    if (hasCode(error, 'session_busy')) checkOwner(plan, await readMeta(store, sessionId), []);
-    throw error;
-  });
-  scope.own({ name: 'store lease', phase: 'host', release: () => claim.release() });
-  const seats: HostSeat[] = [];
+  const historyLease = await whenFree(wait, () => leaseHistory(store, sessionId, 'session')).catch(
+    async (error: unknown) => {
+      // Someone else's session is forbidden, open or not.
+      if (hasCode(error, 'session_busy')) checkOwner(plan, await readMeta(store, sessionId), []);
+      throw error;
+    },
+  );
+  scope.own({ name: 'store lease', phase: 'host', release: () => historyLease.release() });
+  const hostLeases: HostLease[] = [];
   for (const host of hosts) {
-    const seat = await whenFree(wait, () => host.lease(sessionId));
-    scope.own({ name: `${host.kind} lease`, phase: 'host', release: () => seat.release() });
-    seats.push(seat);
+    const lease = await whenFree(wait, () => host.lease(sessionId));
+    scope.own({ name: `${host.kind} lease`, phase: 'host', release: () => lease.release() });
+    hostLeases.push(lease);
   }
 
-  const record = mode === 'fresh' ? undefined : await guarded('store', () => claim.call(() => store.get(sessionId)));
+  const record =
+    mode === 'fresh' ? undefined : await guarded('store', () => historyLease.call(() => store.get(sessionId)));
   if (record && !isRecord(record.meta)) throw corrupted('store', 'its get() gave neither { meta, messages } nor null');
   const meta = mode === 'fresh' ? await readMeta(store, sessionId) : record?.meta;
-  checkOwner(plan, meta, seats);
-  for (const seat of seats) seat.check(meta && incarnationOf(meta));
+  checkOwner(plan, meta, hostLeases);
+  for (const lease of hostLeases) lease.check(meta && incarnationOf(meta));
   if (mode === 'fresh' && meta) throw sessionExists();
   if (mode === 'resume' && !record) throw sessionNotFound();
   // Someone created or deleted it while we waited for the lease.
   if (Boolean(record) !== (operation === 'resume')) await ask(record ? 'resume' : 'open');
-  return { claim, seats, record: record ? { meta: record.meta, messages: ownStored(record.messages) } : undefined };
+  return {
+    historyLease,
+    hostLeases,
+    record: record ? { meta: record.meta, messages: ownStored(record.messages) } : undefined,
+  };
 }
 
 export async function authorize(plan: Plan, operation: SessionRequest['operation']): Promise<void> {
@@ -66,9 +73,11 @@ export function sessionExists(): TansrSdkError {
   return new TansrSdkError('session_exists', 'A session with this id exists. Resume it, or choose another id.');
 }
 
-function checkOwner({ owner, hosts }: Plan, meta: SessionMeta | undefined, seats: readonly HostSeat[]): void {
+function checkOwner({ owner, hosts }: Plan, meta: SessionMeta | undefined, hostLeases: readonly HostLease[]): void {
   if (!owner) return;
-  const recorded = [meta && ownerOf(meta), ...seats.map((seat) => seat.owner)].filter((one) => one !== undefined);
+  const recorded = [meta && ownerOf(meta), ...hostLeases.map((lease) => lease.owner)].filter(
+    (one) => one !== undefined,
+  );
   // A session that was made without an owner is the hosts' own user's, never the first comer's.
   if (meta && recorded.length === 0) {
     const endUserId = hosts.map(({ defaultOwner }) => defaultOwner.endUserId).find(Boolean) ?? null;
