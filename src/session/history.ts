@@ -3,6 +3,7 @@ import { runInside } from '../lifecycle/reentrancy.js';
 import type { Scope } from '../lifecycle/scope.js';
 import { Serial } from '../lifecycle/serial.js';
 import { WriteBehind, type WriteOutcome } from '../lifecycle/write-behind.js';
+import type { Usage } from '../model/client.js';
 import type { Message } from '../model/messages.js';
 import type { HistoryLease } from '../store/borrowed.js';
 import type { EventStream } from './event-stream.js';
@@ -78,9 +79,9 @@ export class History {
     void this.#commits?.request();
   }
 
-  endTurn(state: TurnState): void {
+  endTurn(state: TurnState, usage?: Usage): void {
     if (this.#parts.scope.forced) return;
-    for (const link of this.#parts.links) link.turnEnded?.(this.#messages, state);
+    for (const link of this.#parts.links) link.turnEnded?.(this.#messages, state, usage);
     this.#callBack('turn');
   }
 

@@ -1,5 +1,5 @@
 import type { Scope } from '../lifecycle/scope.js';
-import type { PromptCache } from '../model/client.js';
+import type { PromptCache, Usage } from '../model/client.js';
 import type { Message } from '../model/messages.js';
 import type { Identity } from '../store/ownership.js';
 import type { Answer } from './answer.js';
@@ -34,7 +34,7 @@ export interface HostLink {
   /** Must not throw. */
   requestEnded?(requestId: string, answer: Answer): void;
   /** `history` extends the one last given. Must not throw. */
-  turnEnded?(history: readonly Message[], state: TurnState): void;
+  turnEnded?(history: readonly Message[], state: TurnState, usage: Usage | undefined): void;
   /** `history` replaces the one last given. Must not throw. */
   rewritten?(history: readonly Message[]): void;
   /** Resolves once all that it was given is durable. A rewrite reaches the store only after that. */
