@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { Keyv } from 'keyv';
 import { filesBelow } from '../support/basics.js';
-import { entriesSuite } from '../support/entries-suite.js';
+import { contentsOf, entriesSuite } from '../support/entries-suite.js';
 import { outcomeOf, world } from '../support/world.js';
 
 describe('on the default medium', () => {
@@ -93,6 +93,25 @@ describe("on the app's Keyv", () => {
     expect((await app.cache.delete({ sessionId: 's' })).status).toBe('deleted');
     expect(data.size).toBe(0);
     expect(calls).not.toContain('clear');
+  });
+
+  test('a host without the Keyv neither exports nor erases a session that has entries there', async () => {
+    const { app, entries, session, data } = await openBreakable();
+    await entries.set('k', 'value');
+    await session.closeAsync();
+    const { cache } = world({ root: app.root });
+    expect(await outcomeOf(contentsOf(cache, 's'))).toBe('part_missing');
+    expect(await outcomeOf(cache.delete({ sessionId: 's' }))).toBe('part_missing');
+    expect((await app.cache.delete({ sessionId: 's' })).status).toBe('deleted');
+    expect(data.size).toBe(0);
+  });
+
+  test('an empty Keyv stands in for one that is gone for good', async () => {
+    const { app, entries, session } = await openBreakable();
+    await entries.set('k', 'value');
+    await session.closeAsync();
+    const { cache } = world({ root: app.root, cache: { keyv: new Keyv() } });
+    expect((await cache.delete({ sessionId: 's' })).status).toBe('deleted');
   });
 
   test('an entry that the Keyv has evicted is a miss', async () => {

@@ -87,9 +87,9 @@ test.each([
   [undefined, { hit: 'unknown', inputTokens: null, cachedInputTokens: null }],
 ])('continuity reports the usage %j as %j', async (usage, provider) => {
   const app = world();
-  expect((await app.cache.readCacheContinuity(address)).state).toBe('absent');
+  expect((await app.cache.readCacheContinuity('s')).state).toBe('absent');
   const session = await app.open('s', { client: scriptedModel([{ text: 'x', usage }]) });
   await session.run('hi');
-  expect(await app.cache.readCacheContinuity(address)).toMatchObject({ state: 'ready', provider });
+  expect(await app.cache.readCacheContinuity('s')).toMatchObject({ state: 'ready', provider });
   await session.closeAsync();
 });

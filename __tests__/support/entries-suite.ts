@@ -1,6 +1,17 @@
 import { expect, test } from '@jest/globals';
-import { gate } from './basics.js';
+import { coreOf } from '../../src/host/registry.js';
+import { assistant, gate } from './basics.js';
 import { outcomeOf, world } from './world.js';
+
+/** The files that an export gets from the cache. */
+export async function contentsOf(host, sessionId) {
+  const { journal, parts } = coreOf(host);
+  return journal.read(sessionId, async (log) => {
+    const files = [];
+    for await (const file of parts.contents(log)) files.push(file);
+    return files;
+  });
+}
 
 /** What entries promise on every medium. `medium()` gives the cache options; `dump(app)` all that the medium holds. */
 export function entriesSuite(medium, dump) {
@@ -37,6 +48,27 @@ export function entriesSuite(medium, dump) {
     const second = await first.restart();
     await check(second);
     await second.session.closeAsync();
+  });
+
+  test('an export gets the cached answers and every entry, of an open session or a closed one', async () => {
+    const { app, session, entries } = await open();
+    await session.run('hi');
+    await entries.set('json', { note: 'kept' });
+    await entries.set('bytes', Buffer.from('raw'));
+    await entries.set('gone', 1);
+    await entries.delete('gone');
+    for (const settle of [() => session.drain(), () => session.closeAsync()]) {
+      await settle();
+      const [requests, ...values] = await contentsOf(app.cache, 's');
+      expect(requests.name).toBe('requests.json');
+      expect(JSON.parse(requests.bytes)).toMatchObject([
+        { state: 'completed', result: { message: assistant('re: hi') } },
+      ]);
+      expect(values.map(({ name, bytes }) => `${name.replace(/^\w+\/[\da-f]{32}/, '')} ${bytes}`).sort()).toEqual([
+        '.bin raw',
+        '.json {"note":"kept"}\n',
+      ]);
+    }
   });
 
   test('calls on one key take effect in order, and the receipt waits for them', async () => {

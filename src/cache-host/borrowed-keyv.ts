@@ -40,8 +40,7 @@ export class BorrowedKeyv {
     return {
       found: relationship.entrySizes,
       get: async (name) => {
-        const stored = relationship.entrySizes.has(name) ? await this.#get(name) : undefined;
-        if (typeof stored === 'string') return this.#dataKey.unseal(`entry ${name}`, Buffer.from(stored, 'base64'));
+        if (relationship.entrySizes.has(name)) return this.read(name);
         await this.#requireAnswers();
         return undefined;
       },
@@ -57,6 +56,14 @@ export class BorrowedKeyv {
         relationship.entryGone(name);
       },
     };
+  }
+
+  /** `undefined` if it is missing or changed. */
+  async read(name: string): Promise<Buffer | undefined> {
+    const stored = await this.#get(name);
+    if (typeof stored === 'string') return this.#dataKey.unseal(`entry ${name}`, Buffer.from(stored, 'base64'));
+    await this.#requireAnswers();
+    return undefined;
   }
 
   /** Costs these entries, and never scans or clears the Keyv. */

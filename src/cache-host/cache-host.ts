@@ -28,8 +28,8 @@ export interface CacheHost extends Host {
   entries(request: Omit<SessionAddress, 'authorization'>): Entries;
   /** What became of one of the latest model requests. Their ids are in `cost.usage.updated` events. */
   lookup(request: SessionAddress & Everyone & { readonly requestId: string }): Promise<RequestLookup>;
-  /** From local data alone. */
-  readCacheContinuity(request: SessionAddress & Everyone): Promise<CacheContinuity>;
+  /** From local data alone. A string is the session's id. */
+  readCacheContinuity(request: string | (SessionAddress & Everyone)): Promise<CacheContinuity>;
 }
 
 const optionRules: Rules<CacheHostOptions> = {
@@ -61,7 +61,8 @@ export function createNodeCacheHost(options: CacheHostOptions): CacheHost {
       return toLookup(request.requestId, state, underWay);
     },
 
-    async readCacheContinuity(request) {
+    async readCacheContinuity(given) {
+      const request = typeof given === 'string' ? { sessionId: given } : given;
       checkOptions('readCacheContinuity', request, readRules);
       return core.operate('readCacheContinuity', async () => {
         try {

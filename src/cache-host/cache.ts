@@ -1,12 +1,14 @@
-import { hasCode } from '../errors.js';
+import { hasCode, TansrSdkError } from '../errors.js';
 import { HostCore } from '../host/core.js';
 import type { Everyone, HostMedium, HostOptions, SessionAddress } from '../host/options.js';
 import { hostDisposed } from '../host/state.js';
+import type { LogReader } from '../journal/log-reader.js';
 import type { LogWriter } from '../journal/log-writer.js';
 import type { SealingKey } from '../keys/sealing-key.js';
 import type { HostLink, JoiningSession } from '../session/host-link.js';
 import type { Owner } from '../store/ownership.js';
 import { BorrowedKeyv, type KeyvLike } from './borrowed-keyv.js';
+import { contentFiles, type ContentFile } from './contents.js';
 import { notOpen, SessionEntries, type Entries } from './entries.js';
 import { emptyState, readState, type RelationshipState } from './relationship-log.js';
 import { Relationship, relationshipIdOf } from './relationship.js';
@@ -54,6 +56,7 @@ export class Cache {
     this.core = new HostCore('cache', options, options.cache, {
       join: (log, session) => this.#join(log, session),
       eraseEntries: (log) => this.#eraseEntries(log),
+      contents: (log) => this.#contents(log),
     });
   }
 
@@ -102,19 +105,42 @@ export class Cache {
     return Tiers.open({ memory, shelf, dataKey: log.dataKey as SealingKey, maxBytes });
   }
 
+  async *#contents(log: LogReader): AsyncGenerator<ContentFile> {
+    const state = await readState(log);
+    const keyv = state.entrySizes.size > 0 ? this.#requireKeyv(log, 'exported') : undefined;
+    const blobs = await this.core.journal.write(log.header.sessionId, (writer) => writer.listBlobs());
+    yield* contentFiles(state, {
+      entries: { names: blobs.map(({ name }) => name), get: (name) => log.readBlob(name) },
+      ...(keyv && { keyv: { names: state.entrySizes.keys(), get: (name: string) => keyv.read(name) } }),
+    });
+  }
+
   async #eraseEntries(log: LogWriter): Promise<void> {
-    if (!this.#medium.keyv || !log.found?.header) return;
+    if (!log.found?.header) return;
     const state = emptyState();
     try {
       await log.read((reader) => readState(reader, state));
     } catch (error) {
-      // Damage must not make a session undeletable. Entries listed beyond it are erased with the data key.
+      // Neither a lost key nor damage may make a session undeletable. What they hide is erased with the data key.
+      if (!this.#medium.keyv && hasCode(error, 'key_missing', 'key_mismatch')) return;
       if (!hasCode(error, 'cache_corrupted')) throw error;
     }
-    await this.#borrowedKeyv(log)?.erase([...state.entrySizes.keys()]);
+    // The log is the only list of them, so once it is gone nobody could remove them.
+    const keyv = state.entrySizes.size > 0 ? this.#requireKeyv(log, 'erased') : this.#borrowedKeyv(log);
+    await keyv?.erase([...state.entrySizes.keys()]);
   }
 
-  #borrowedKeyv(log: LogWriter): BorrowedKeyv | undefined {
+  #requireKeyv(log: LogReader | LogWriter, purpose: string): BorrowedKeyv {
+    const keyv = this.#borrowedKeyv(log);
+    if (keyv) return keyv;
+    throw new TansrSdkError(
+      'part_missing',
+      `The session has cache entries in a Keyv that this host was not given, so they cannot be ${purpose}. ` +
+        'Pass it as cache.keyv. If it is gone for good, pass an empty one.',
+    );
+  }
+
+  #borrowedKeyv(log: LogReader | LogWriter): BorrowedKeyv | undefined {
     const { keyv, keyvTimeoutMs = 5000 } = this.#medium;
     return keyv && new BorrowedKeyv(keyv, keyvTimeoutMs, log.dataKey as SealingKey);
   }

@@ -15,6 +15,11 @@ export function relationshipIdOf(dataKey: SealingKey | undefined): string {
   return (dataKey as SealingKey).nameOf('relationship');
 }
 
+/** The prompt cache key of the session whose cache has this data key, unless that session is itself a fork. */
+export function promptCacheKeyOf(dataKey: SealingKey | undefined): string {
+  return (dataKey as SealingKey).nameOf('prompt cache');
+}
+
 /** What an open session must not lose of its cache: its requests, and which entries a borrowed Keyv may hold. */
 export class Relationship {
   readonly writes: WriteBehind;
@@ -38,7 +43,7 @@ export class Relationship {
       onError: (cause) => session.report(cause),
     });
     this.promptCache = {
-      key: (log.dataKey as SealingKey).nameOf('prompt cache'),
+      key: session.promptCacheKey ?? promptCacheKeyOf(log.dataKey),
       isRejectedBy: (endpoint) => rejectedBy.has(endpoint),
       rememberRejection: (endpoint) => {
         if (!rejectedBy.has(endpoint)) void this.#add({ t: 'rejected', endpoint });
