@@ -60,8 +60,9 @@ export class Archive {
     this.#recorders.set(sessionId, recorder);
     return {
       admitTurn: quota && (() => recorder.writes.settled().then(() => quota.admit(sessionId, identity))),
-      turnEnded: (history, state) => recorder.turnEnded(history, state),
-      rewritten: (history) => recorder.rewritten(history),
+      turnEnded: (history, state, usage) => recorder.turnEnded(history, state, usage),
+      rewritten: (history, previous) => recorder.rewritten(history, previous),
+      rewound: (history) => recorder.rewound(history),
       flush: () => recorder.writes.flush(),
       leave: () => void this.#recorders.delete(sessionId),
     };

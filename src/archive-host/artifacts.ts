@@ -8,14 +8,14 @@ export interface Artifact extends Attachment {
   readonly bytes: Buffer;
 }
 
-/** The messages with their images taken out, and those images, each once. */
+/** The messages with their images and files taken out, and those, each once. */
 export function takeOutArtifacts(messages: readonly Message[]): { messages: ArchivedMessage[]; artifacts: Artifact[] } {
   const artifacts = new Map<string, Artifact>();
   const takeOut = (block: Block): ArchivedBlock => {
     if (block.t === 'tool_result' && typeof block.content !== 'string') {
       return { ...block, content: block.content.map(takeOut) } as ArchivedBlock;
     }
-    if (block.t !== 'image') return block;
+    if (block.t !== 'image' && block.t !== 'file') return block;
     const { data, ...rest } = block;
     const bytes = Buffer.from(data, 'base64');
     // Data that is not plain base64 could not be given back as it came, so it stays in the record.
@@ -28,7 +28,7 @@ export function takeOutArtifacts(messages: readonly Message[]): { messages: Arch
   return { messages: archived, artifacts: [...artifacts.values()] };
 }
 
-/** By a keyed name: a plain hash would tell whoever has an image that the session holds it. */
+/** By a keyed name: a plain hash would tell whoever has a file that the session holds it. */
 export function blobNameOf(log: LogReader | LogWriter, artifactSha256: string): string {
   return (log.dataKey as SealingKey).nameOf(`artifact ${artifactSha256}`);
 }

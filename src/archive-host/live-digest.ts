@@ -8,6 +8,10 @@ export class LiveDigest {
   readonly #hash = createHash('sha256');
   #total = 0;
 
+  constructor(history: readonly Message[] = []) {
+    for (const message of history) this.add(message);
+  }
+
   get total(): number {
     return this.#total;
   }

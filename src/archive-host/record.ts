@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
+import type { Usage } from '../model/client.js';
 import type { Block, FileBlock, ImageBlock, Message, TextBlock, ToolResultBlock } from '../model/messages.js';
 import type { TurnState } from '../session/host-link.js';
 
-/** An image that is stored once for its session, apart from the records that show it. */
+/** An image or file that is stored once for its session, apart from the records that show it. */
 export interface Attachment {
   /** Hex. It is also the artifact's id. */
   readonly sha256: string;
@@ -10,10 +11,8 @@ export interface Attachment {
   readonly sizeBytes: number;
 }
 
-/** An image block whose `data` is the artifact with this SHA-256. */
-export interface ArtifactBlock extends Omit<ImageBlock, 'data'> {
-  readonly artifact: string;
-}
+/** An image or file block whose `data` is the artifact with this SHA-256. */
+export type ArtifactBlock = (Omit<ImageBlock, 'data'> | Omit<FileBlock, 'data'>) & { readonly artifact: string };
 
 export type ArchivedBlock =
   | Exclude<Block, ToolResultBlock>
@@ -22,20 +21,29 @@ export type ArchivedBlock =
       readonly content: string | readonly (TextBlock | ImageBlock | FileBlock | ArtifactBlock)[];
     });
 
-export interface ArchivedMessage {
-  readonly role: Message['role'];
+export interface ArchivedMessage extends Omit<Message, 'blocks'> {
   readonly blocks: readonly ArchivedBlock[];
 }
 
 export interface ArchiveRecord {
   /** From `'1'`. */
   readonly sequence: string;
-  /** A `projection` holds the whole live history, where that stopped extending the records before it. */
-  readonly recordKind: 'turn' | 'projection';
-  /** `recovered`: taken from the history when the session was opened, so how the turn ended is not known. */
-  readonly turnState: TurnState | 'recovered' | null;
+  /**
+   * A `projection` holds the whole live history, where that stopped extending the records before it. A `rewind` holds
+   * no messages: it cuts the live history to `messageCount`.
+   */
+  readonly recordKind: 'turn' | 'projection' | 'rewind';
+  /**
+   * `recovered`: taken from the history when the session was opened, so how the turn ended is not known. `ongoing`: what
+   * a turn had added when it compacted the history; its next record has the rest.
+   */
+  readonly turnState: TurnState | 'recovered' | 'ongoing' | null;
   /** Present where a very large turn or projection goes on in the next record. */
   readonly continues?: true;
+  /** Of a rewind. */
+  readonly messageCount?: number;
+  /** In a turn's last record, where it is known. */
+  readonly usage?: Usage;
   readonly createdAt: string;
   readonly messages: readonly ArchivedMessage[];
   readonly attachments: readonly Attachment[];
@@ -80,6 +88,7 @@ export function sha256(content: string | Uint8Array): string {
   return createHash('sha256').update(content).digest('hex');
 }
 
+/** An absent field adds nothing, so records from before it existed keep their digests. */
 function digestedJson(record: Undigested): string {
   const { sequence, recordKind, turnState, continues, createdAt, messages, attachments, predecessorDigest } = record;
   return JSON.stringify({
@@ -87,6 +96,8 @@ function digestedJson(record: Undigested): string {
     recordKind,
     turnState,
     continues,
+    messageCount: record.messageCount,
+    usage: record.usage,
     createdAt,
     messages,
     attachments,

@@ -1,5 +1,7 @@
+import type { LogReader } from '../journal/log-reader.js';
 import type { LogWriter } from '../journal/log-writer.js';
 import { WriteBehind } from '../lifecycle/write-behind.js';
+import type { Usage } from '../model/client.js';
 import { isPrompt, type Message } from '../model/messages.js';
 import type { JoiningSession, TurnState } from '../session/host-link.js';
 import { blobNameOf, takeOutArtifacts, type Artifact } from './artifacts.js';
@@ -8,13 +10,18 @@ import { encodeRecord, type ArchiveRecord, type LiveMark, type StoredRecord } fr
 
 /** A larger turn goes on in another record, and a longer queue in another append, so that memory stays flat. */
 const RECORD_BYTES = 4 * 1024 * 1024;
+/** About what a record takes beside its messages, so that a queue of tiny turns is written in pieces too. */
+const RECORD_OVERHEAD_BYTES = 1024;
 
-type Heading = Pick<ArchiveRecord, 'recordKind' | 'turnState'>;
+type Heading = Pick<ArchiveRecord, 'recordKind' | 'turnState' | 'messageCount' | 'usage'>;
 
-interface Unwritten extends Heading, Pick<ArchiveRecord, 'continues' | 'createdAt'> {
+interface Unwritten {
+  readonly fields: Heading & Pick<ArchiveRecord, 'continues' | 'createdAt'>;
   readonly messages: readonly Message[];
   readonly sizeBytes: number;
   readonly live: LiveMark;
+  /** Set for what is caught up with at open, which is no use of the session. */
+  readonly usedAtMs: number | undefined;
 }
 
 /** Appends an open session's turns to its archive, in the background. */
@@ -43,46 +50,68 @@ export class Recorder {
       await log.read((reader) => reader.verify());
       last = (await log.lastRecord())?.value() as StoredRecord | undefined;
     }
+    const { history, lastUsedAtMs } = session;
+    const isUndone =
+      last?.record.recordKind === 'rewind' &&
+      history.length > last.live.total &&
+      (await log.read((reader) => hasWhatWasRewound(reader, history, last.live.total)));
     const recorder = new Recorder(log, session);
-    recorder.#catchUp(session.history, last);
+    recorder.#catchUp(history, last, isUndone, lastUsedAtMs || Date.now());
     return recorder;
   }
 
-  turnEnded(history: readonly Message[], turnState: TurnState): void {
-    this.#add({ recordKind: 'turn', turnState }, history.slice(this.#live.total));
+  turnEnded(history: readonly Message[], turnState: TurnState, usage: Usage | undefined): void {
+    this.#add({ recordKind: 'turn', turnState, usage }, history.slice(this.#live.total));
   }
 
-  rewritten(history: readonly Message[]): void {
+  rewritten(history: readonly Message[], previous: readonly Message[]): void {
+    const unrecorded = previous.slice(this.#live.total);
+    if (unrecorded.length > 0) this.#add({ recordKind: 'turn', turnState: 'ongoing' }, unrecorded);
+    this.#project(history);
+  }
+
+  rewound(history: readonly Message[]): void {
+    this.#live = new LiveDigest(history);
+    this.#add({ recordKind: 'rewind', turnState: null, messageCount: history.length }, []);
+  }
+
+  #project(history: readonly Message[], usedAtMs?: number): void {
     this.#live = new LiveDigest();
-    this.#add({ recordKind: 'projection', turnState: null }, history);
+    this.#add({ recordKind: 'projection', turnState: null }, history, usedAtMs);
   }
 
-  #catchUp(history: readonly Message[], last: StoredRecord | undefined): void {
+  #catchUp(history: readonly Message[], last: StoredRecord | undefined, isUndone: boolean, usedAtMs: number): void {
     if (last) {
       const { sequence, recordDigest, recordKind, continues } = last.record;
       this.#last = { sequence, recordDigest };
-      for (const message of history.slice(0, last.live.total)) this.#live.add(message);
+      this.#live = new LiveDigest(history.slice(0, last.live.total));
       const isHalfProjected = recordKind === 'projection' && continues;
-      if (isHalfProjected || this.#live.mark().digest !== last.live.digest) return this.rewritten(history);
+      if (isUndone || isHalfProjected || this.#live.mark().digest !== last.live.digest)
+        return this.#project(history, usedAtMs);
     }
     for (let end = this.#live.total + 1; end <= history.length; end += 1) {
       const next = history[end];
       if (next && !isPrompt(next)) continue;
-      this.#add({ recordKind: 'turn', turnState: 'recovered' }, history.slice(this.#live.total, end));
+      this.#add({ recordKind: 'turn', turnState: 'recovered' }, history.slice(this.#live.total, end), usedAtMs);
     }
   }
 
-  #add({ recordKind, turnState }: Heading, messages: readonly Message[]): void {
-    const createdAt = new Date().toISOString();
+  #add(heading: Heading, messages: readonly Message[], usedAtMs?: number): void {
+    const createdAt = new Date(usedAtMs ?? Date.now()).toISOString();
     let start = 0;
     do {
       let end = start;
-      let sizeBytes = 0;
+      let sizeBytes = RECORD_OVERHEAD_BYTES;
       while (end < messages.length && sizeBytes < RECORD_BYTES) sizeBytes += this.#live.add(messages[end++] as Message);
       const continues = end < messages.length || undefined;
-      const live = this.#live.mark();
-      const part = messages.slice(start, end);
-      this.#unwritten.push({ recordKind, turnState, continues, createdAt, messages: part, sizeBytes, live });
+      const fields = { ...heading, continues, usage: continues ? undefined : heading.usage, createdAt };
+      this.#unwritten.push({
+        fields,
+        messages: messages.slice(start, end),
+        sizeBytes,
+        live: this.#live.mark(),
+        usedAtMs,
+      });
       start = end;
     } while (start < messages.length);
     void this.writes.request();
@@ -98,11 +127,11 @@ export class Recorder {
         // Before the record that names them.
         if (artifacts.length > 0) await this.#store(artifacts);
         const attachments = artifacts.map(({ sha256, mime, sizeBytes: size }) => ({ sha256, mime, sizeBytes: size }));
-        const { recordKind, turnState, continues, createdAt, live } = unwritten;
+        const { fields, live } = unwritten;
         const sequence = String(Number(last?.sequence ?? 0) + 1);
         const predecessorDigest = last?.recordDigest ?? null;
         const { json, recordDigest } = encodeRecord(
-          { sequence, recordKind, turnState, continues, createdAt, messages, attachments, predecessorDigest },
+          { sequence, ...fields, messages, attachments, predecessorDigest },
           live,
         );
         records.push(json);
@@ -124,4 +153,25 @@ export class Recorder {
       stored.add(name);
     }
   }
+}
+
+/**
+ * Whether the store's history still has messages that the archive's last rewind dropped, as after a crash between the
+ * two writes. They have been recorded once, and must not be taken for new turns.
+ */
+async function hasWhatWasRewound(log: LogReader, history: readonly Message[], kept: number): Promise<boolean> {
+  const live = new LiveDigest(history.slice(0, kept));
+  const digests = new Set<string>();
+  for (const message of history.slice(kept)) {
+    live.add(message);
+    digests.add(live.mark().digest);
+  }
+  for await (const batch of log.backwards(Infinity)) {
+    for (const stored of batch) {
+      const { record, live: mark } = stored.value() as StoredRecord;
+      if (digests.has(mark.digest)) return true;
+      if (record.recordKind !== 'rewind' && mark.total <= kept) return false;
+    }
+  }
+  return false;
 }

@@ -36,10 +36,11 @@ export interface PlatformNonchatClient {
     options: IdempotentOptions,
   ): Promise<Operation extends 'embeddings' | 'rerank' ? unknown : PlatformTask>;
   getTask(taskId: string, options?: BudgetOptions): Promise<PlatformTask>;
-  /** Polls at the task's own interval. Ending the wait does not end the task. */
+  /** Polls at the task's own interval, by default at most 120 times. Ending the wait does not end the task. */
   wait(task: PlatformTask, options?: BudgetOptions & { readonly maxPolls?: number }): Promise<TaskWait>;
 }
 
+const DEFAULT_MAX_POLLS = 120;
 const BUDGET_RULES = { timeoutMs: duration, signal: abortSignal };
 
 const idempotencyKeyRule = rule(
@@ -104,7 +105,7 @@ export function createPlatformNonchatClient(options: PlatformNonchatOptions): Pl
     async wait(task, given) {
       taskRule(task, 'wait.task');
       checkOptions('wait', given, { maxPolls: integer(0), ...BUDGET_RULES });
-      return waitForTask(backend, task, given?.maxPolls ?? Infinity, new Budget(given));
+      return waitForTask(backend, task, given?.maxPolls ?? DEFAULT_MAX_POLLS, new Budget(given));
     },
   };
 }

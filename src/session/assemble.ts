@@ -1,3 +1,4 @@
+import { awaitSettledAtClose, type Settling } from '../lifecycle/await-settled.js';
 import type { Scope } from '../lifecycle/scope.js';
 import type { Warn } from '../tools/tool.js';
 import type { Agent } from './agent.js';
@@ -5,10 +6,10 @@ import { assembleTools } from './assemble-tools.js';
 import { EventStream } from './event-stream.js';
 import { History } from './history.js';
 import { LiveSession } from './live-session.js';
+import { systemText } from './options.js';
 import type { Plan } from './plan.js';
 import type { Session } from './session.js';
 import { openStored } from './stored-session.js';
-import { answerStrandedCalls } from './stranded-calls.js';
 import { authorize } from './take-leases.js';
 import { createTaskTool } from './task-tool.js';
 
@@ -18,12 +19,12 @@ const DEFAULT_MAX_TURNS = 100;
 export async function assemble(plan: Plan, scope: Scope, closing: AbortController): Promise<Session> {
   const { sessionId, options, store } = plan;
   const { signal } = closing;
-  const stored = store && (await openStored(plan, store, scope, signal));
+  const system = systemText(options.system);
+  const stored = store && (await openStored({ ...plan, options: { ...options, system } }, store, scope, signal));
   signal.throwIfAborted();
 
   const events = new EventStream(sessionId);
-  const unsaved = stored?.messages ? answerStrandedCalls(stored.messages) : plan.initialMessages;
-  const messages = [...(stored?.messages ?? []), ...unsaved];
+  const messages = stored?.messages ?? plan.initialMessages;
   events.emit(
     stored?.messages
       ? { type: 'session.resumed', messageCount: messages.length, tornTails: stored.tornTails }
@@ -40,7 +41,7 @@ export async function assemble(plan: Plan, scope: Scope, closing: AbortControlle
   const { onHistoryCommit } = options;
   const { historyLease, archive = 'none' } = stored ?? {};
   const history = new History({ sessionId, scope, events, historyLease, archive, links, onHistoryCommit }, messages);
-  if (unsaved.length > 0) history.save();
+  if (!stored?.messages && messages.length > 0) history.save();
 
   const storedSystem = stored?.messages ? stored.system : options.meta?.systemPrompt;
   const agent: Agent | undefined = plan.model && {
@@ -49,7 +50,7 @@ export async function assemble(plan: Plan, scope: Scope, closing: AbortControlle
     history,
     links,
     ...plan.model,
-    system: options.system ?? (typeof storedSystem === 'string' ? storedSystem : undefined),
+    system: system ?? (typeof storedSystem === 'string' ? storedSystem : undefined),
     tools,
     askUser: options.permission?.askUser,
     maxTurns: options.maxTurns ?? DEFAULT_MAX_TURNS,
@@ -58,10 +59,24 @@ export async function assemble(plan: Plan, scope: Scope, closing: AbortControlle
     providerOptions: options.providerOptions,
     compact: options.compact ?? 'auto',
   };
+  if (options.client) {
+    const usedBy = ['query', 'idle_operation', 'background'] as const;
+    awaitSettledAtClose(scope, options.client as Settling, { name: 'model client', phase: 'query', usedBy });
+  }
   const admissions = [
     ...(plan.hosts.some((host) => host.authorize) ? [() => authorize(plan, 'run')] : []),
     ...links.flatMap((link) => (link.admitTurn ? [() => link.admitTurn?.()] : [])),
   ];
   const endUserId = stored?.endUserId;
-  return new LiveSession({ sessionId, endUserId, scope, events, history, agent, admissions, closing });
+  return new LiveSession({
+    sessionId,
+    endUserId,
+    scope,
+    events,
+    history,
+    agent,
+    modelSource: options,
+    admissions,
+    closing,
+  });
 }

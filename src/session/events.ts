@@ -3,7 +3,7 @@ import type { LogOwner } from '../journal/driver.js';
 import type { StopReason, Usage } from '../model/client.js';
 import type { ToolContent } from '../model/messages.js';
 
-/** Why a turn ended before the model had finished. */
+/** Why a turn ended before the model had finished. A loop of the app's own that throws is a `model_error`. */
 export type AbortReason = 'interrupted' | 'closed' | 'max_turns' | 'model_error';
 
 /** An append that a crash left unfinished. It was never acknowledged, and is dropped. */
@@ -21,6 +21,7 @@ export type EventBody =
   | { readonly type: 'session.created' }
   | { readonly type: 'session.resumed'; readonly messageCount: number; readonly tornTails: readonly TornTail[] }
   | { readonly type: 'session.compacted'; readonly removedMessages: number }
+  | { readonly type: 'session.rewound'; readonly removedMessages: number }
   /** Something was left out or worked around. */
   | { readonly type: 'session.warning'; readonly code: string; readonly message: string }
   /** This subscriber has missed `count` events, up to and including `seq`. */

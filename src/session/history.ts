@@ -1,4 +1,6 @@
 import { TansrSdkError } from '../errors.js';
+import { invalidOption } from '../input/options.js';
+import { guarded } from '../journal/faults.js';
 import { runInside } from '../lifecycle/reentrancy.js';
 import type { Scope } from '../lifecycle/scope.js';
 import { Serial } from '../lifecycle/serial.js';
@@ -7,12 +9,11 @@ import type { Usage } from '../model/client.js';
 import type { Message } from '../model/messages.js';
 import type { HistoryLease } from '../store/borrowed.js';
 import type { EventStream } from './event-stream.js';
-import type { HostLink, TurnState } from './host-link.js';
-import type { ArchiveStatus } from './stored-session.js';
+import type { ArchiveStatus, HostLink, TurnState } from './host-link.js';
 
 export interface HistoryCommitMeta {
   readonly sessionId: string;
-  readonly reason: 'turn' | 'compaction';
+  readonly reason: 'turn' | 'compaction' | 'rewind';
   readonly rewritten: boolean;
   /** False if the store's commit failed. The receipt then says so too. */
   readonly saved: boolean;
@@ -40,13 +41,16 @@ export class History {
   /** Whether the store's `flush` has yet to be called for the latest request, and so covers a commit that ends now. */
   #isFlushAhead = false;
   #callbacks: Serial | undefined;
-  #messages: readonly Message[];
+  /** Only ever added to; a rewrite puts another array in its place. */
+  #messages: Message[];
+  #snapshot: readonly Message[] | undefined;
+  #lastRewrite: HistoryCommitMeta['reason'] = 'compaction';
   #rewrites = 0;
   #savedRewrites = 0;
 
   constructor(parts: HistoryParts, messages: readonly Message[]) {
     this.#parts = parts;
-    this.#messages = messages;
+    this.#messages = messages.slice();
     const { scope, events, historyLease } = parts;
     this.#commits =
       historyLease &&
@@ -60,7 +64,7 @@ export class History {
 
   /** Never changed in place, so it can be kept as a snapshot. */
   get messages(): readonly Message[] {
-    return this.#messages;
+    return (this.#snapshot ??= this.#messages.slice());
   }
 
   /** Whether an archive keeps what a rewrite would drop. */
@@ -71,12 +75,18 @@ export class History {
   /** Adds messages that the session owns, and commits in the background. */
   add(messages: readonly Message[]): void {
     if (messages.length === 0) return;
-    this.#messages = this.#messages.concat(messages);
+    for (const message of messages) this.#messages.push(message);
+    this.#snapshot = undefined;
     this.save();
   }
 
   save(): void {
     void this.#commits?.request();
+  }
+
+  /** Resolves once the history as it is now is durable in the store, and rejects if it cannot be. */
+  async saved(): Promise<void> {
+    await guarded('store', async () => this.#commits?.flush());
   }
 
   endTurn(state: TurnState, usage?: Usage): void {
@@ -85,12 +95,30 @@ export class History {
     this.#callBack('turn');
   }
 
+  /** Throws where dropping messages would keep them from the session's archive for good. */
+  requireRewritable(): void {
+    if (this.archive !== 'missing') return;
+    throw new TansrSdkError(
+      'part_missing',
+      'The session was opened without its archive, which may lack the messages that this would drop. ' +
+        'Nothing was changed. Open it with its archive host, and try again.',
+    );
+  }
+
   rewrite(messages: readonly Message[]): void {
-    this.#messages = messages;
-    this.#rewrites += 1;
-    for (const link of this.#parts.links) link.rewritten?.(messages);
-    this.save();
-    this.#callBack('compaction');
+    const previous = this.#messages;
+    this.#replace(messages.slice(), 'compaction', (link) => link.rewritten?.(messages, previous));
+  }
+
+  /** Keeps the first `messageCount` messages, and gives how many it dropped. Only between turns. */
+  rewind(messageCount: number): number {
+    const { length } = this.#messages;
+    if (messageCount > length) {
+      throw invalidOption('rewind.messageCount', `must be at most ${length}, the length of the history`);
+    }
+    const kept = this.#messages.slice(0, messageCount);
+    if (messageCount < length) this.#replace(kept, 'rewind', (link) => link.rewound?.(kept));
+    return length - messageCount;
   }
 
   /**
@@ -126,6 +154,17 @@ export class History {
     }
   }
 
+  #replace(messages: Message[], reason: HistoryCommitMeta['reason'], tell: (link: HostLink) => void): void {
+    this.requireRewritable();
+    this.#messages = messages;
+    this.#snapshot = undefined;
+    this.#rewrites += 1;
+    this.#lastRewrite = reason;
+    this.#parts.links.forEach(tell);
+    this.save();
+    this.#callBack(reason);
+  }
+
   #requestFlush(): void {
     this.#isFlushAhead = true;
     void this.#flushes?.request();
@@ -138,7 +177,7 @@ export class History {
     const rewritten = rewrites > this.#savedRewrites;
     // The store is about to forget messages that only it may have.
     if (rewritten) for (const link of links) await link.flush?.();
-    const options = { rewritten, reason: rewritten ? 'compaction' : 'turn', signal: scope.fence };
+    const options = { rewritten, reason: rewritten ? this.#lastRewrite : 'turn', signal: scope.fence };
     await historyLease.call((store) => store.commit(sessionId, history, options));
     this.#savedRewrites = rewrites;
     if (this.#flushWaiters > 0 && !this.#isFlushAhead) this.#requestFlush();
@@ -148,13 +187,14 @@ export class History {
     const { sessionId, scope, events, onHistoryCommit } = this.#parts;
     if (!onHistoryCommit) return;
     const history = this.#messages;
+    const { length } = history;
     const committed: Promise<WriteOutcome> | undefined = this.#commits?.settled();
     const called = (this.#callbacks ??= new Serial()).run(undefined, async () => {
       const saved = (await committed) === undefined;
       if (scope.forced) return;
-      const meta = { sessionId, reason, rewritten: reason === 'compaction', saved };
+      const meta = { sessionId, reason, rewritten: reason !== 'turn', saved };
       try {
-        await runInside(scope, 'history_callback', () => onHistoryCommit(history.slice(), meta));
+        await runInside(scope, 'history_callback', () => onHistoryCommit(history.slice(0, length), meta));
       } catch (cause) {
         events.emitError('callback', cause, { recoverable: false });
         throw cause;

@@ -24,7 +24,10 @@ export interface JoiningSession {
 
 export type TurnState = 'completed' | AbortReason;
 
-/** How a host takes part in an open session. Histories and their messages never change once given. */
+/** `missing`: the session has an archive, and was opened without it. */
+export type ArchiveStatus = 'joined' | 'missing' | 'none';
+
+/** How a host takes part in an open session. Messages never change, but a history may grow after the call. */
 export interface HostLink {
   /** Throws to refuse the next turn before it runs. */
   admitTurn?(): Promise<void> | void;
@@ -35,8 +38,10 @@ export interface HostLink {
   requestEnded?(requestId: string, answer: Answer): void;
   /** `history` extends the one last given. Must not throw. */
   turnEnded?(history: readonly Message[], state: TurnState, usage: Usage | undefined): void;
-  /** `history` replaces the one last given. Must not throw. */
-  rewritten?(history: readonly Message[]): void;
+  /** `history` replaces `previous`, which in the middle of a turn extends the one last given. Must not throw. */
+  rewritten?(history: readonly Message[], previous: readonly Message[]): void;
+  /** `history` is the start of the one last given. Must not throw. */
+  rewound?(history: readonly Message[]): void;
   /** Resolves once all that it was given is durable. A rewrite reaches the store only after that. */
   flush?(): Promise<void>;
   /** Drops what it keeps in memory, just before the lease ends. Must not throw. */

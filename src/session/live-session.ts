@@ -1,20 +1,25 @@
-import { TansrSdkError } from '../errors.js';
-import { checkOptions, invalidOption, nonEmptyText } from '../input/options.js';
+import { hasCode, TansrSdkError } from '../errors.js';
+import { callback, checkOptions, integer, invalidOption, nonEmptyText, required } from '../input/options.js';
+import { spentError, untilAborted } from '../lifecycle/budget.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
-import { drainRules, type DrainOptions, type Receipt } from '../lifecycle/receipt.js';
+import { Pacer } from '../lifecycle/pacer.js';
+import { drainRules, type DrainOptions, type Phase, type Receipt } from '../lifecycle/receipt.js';
 import { refuseReentry, runInside } from '../lifecycle/reentrancy.js';
 import type { Scope } from '../lifecycle/scope.js';
 import { Serial } from '../lifecycle/serial.js';
 import { failUnlessHeard } from '../lifecycle/unless-heard.js';
 import { ownMessages, type Message } from '../model/messages.js';
+import type { ModelOptions } from '../model/source.js';
 import type { Agent } from './agent.js';
 import { compact, compactRules, type CompactOptions, type CompactResult } from './compact.js';
 import type { EventStream } from './event-stream.js';
 import type { SessionEvent } from './events.js';
 import type { History } from './history.js';
 import { Operation } from './operation.js';
+import { runOwnTurn, type OwnLoop } from './own-turn.js';
 import { toPromptMessage, type Prompt } from './prompt.js';
-import type { Session } from './session.js';
+import type { RewindOptions, RewindResult, Session } from './session.js';
+import { agentForTurn, ownTurnRules, turnRules, type OwnTurnOptions, type TurnOptions } from './turn-options.js';
 import { runTurn, type TurnResult } from './turn.js';
 
 export interface SessionParts {
@@ -25,6 +30,8 @@ export interface SessionParts {
   readonly history: History;
   /** `undefined` where the app runs its own loop. */
   readonly agent: Agent | undefined;
+  /** Where a turn that names another model finds it. */
+  readonly modelSource: ModelOptions;
   /** Each throws to refuse a turn. */
   readonly admissions: readonly (() => Promise<void> | void)[];
   /** Aborting it closes the session, and the other way round. */
@@ -38,6 +45,7 @@ export class LiveSession implements Session {
   readonly signal: AbortSignal;
   readonly #parts: SessionParts;
   readonly #queue = new Serial();
+  #pacer: Pacer | undefined;
   #current: Operation | undefined;
 
   constructor(parts: SessionParts) {
@@ -49,26 +57,32 @@ export class LiveSession implements Session {
     this.signal.addEventListener('abort', () => this.#end(), { once: true });
   }
 
-  send(prompt: Prompt): void {
-    void this.#startTurn('send', prompt, (refusal) => {
+  send(prompt: Prompt, options: TurnOptions = {}): void {
+    void this.#startTurn('send', prompt, options, (refusal) => {
+      if (options.signal?.aborted && hasCode(refusal, 'cancelled')) return;
       // The streams have ended, so only the receipt can still say that the prompt was not taken.
       if (this.signal.aborted) this.#parts.scope.begin('turn', 'query').fail(refusal);
     });
   }
 
-  run(prompt: Prompt): Promise<TurnResult> {
+  run(prompt: Prompt, options: TurnOptions = {}): Promise<TurnResult> {
     return rejecting(() => {
       refuseReentry(this.#parts.scope, 'run()', 'query');
-      return this.#startTurn('run', prompt);
+      return this.#startTurn('run', prompt, options);
+    });
+  }
+
+  turn<T>(loop: OwnLoop<T>, options: OwnTurnOptions = {}): Promise<T> {
+    return this.#change('turn', 'query', async () => {
+      callback(loop, "turn's first argument");
+      checkOptions('turn', options, ownTurnRules);
+      return this.#enqueue((turn) => runOwnTurn(this.#parts, turn, loop), options.signal);
     });
   }
 
   append(messages: readonly Message[]): Promise<void> {
-    const { scope, history } = this.#parts;
-    // The app's own loop, if it is tracked, may still hand in the turn that the close has cut short.
-    if (scope.forced || (this.signal.aborted && scope.isQuiet(['background']))) return Promise.reject(closed('append'));
-    return failUnlessHeard(scope, 'append', 'query', async () => {
-      refuseReentry(scope, 'append()', 'query');
+    const { history } = this.#parts;
+    return this.#change('append', 'query', async () => {
       const owned = ownMessages(messages, 'append.messages');
       if (owned.length === 0) return;
       await this.#enqueue(async (turn) => {
@@ -76,6 +90,21 @@ export class LiveSession implements Session {
         history.add(owned);
         history.endTurn('completed');
         turn.endTurn('completed');
+        await (this.#pacer ??= new Pacer()).pause();
+      });
+    });
+  }
+
+  rewind(options: RewindOptions): Promise<RewindResult> {
+    const { history, events } = this.#parts;
+    return this.#change('rewind', 'idle_operation', async () => {
+      checkOptions('rewind', options, { messageCount: required(integer(0)) });
+      const { messageCount } = options;
+      // Also once the session has closed: the prompts queued behind it are saved, and belong after the cut.
+      return this.#enqueue(async () => {
+        const removedMessages = history.rewind(messageCount);
+        if (removedMessages > 0) events.emit({ type: 'session.rewound', removedMessages });
+        return { removedMessages };
       });
     });
   }
@@ -85,6 +114,7 @@ export class LiveSession implements Session {
       checkOptions('compact', options, compactRules);
       refuseReentry(this.#parts.scope, 'compact()', 'query');
       const agent = this.#requireAgent('compact');
+      agent.history.requireRewritable();
       return agent.scope.include('compaction', 'idle_operation', () =>
         this.#enqueue(({ signal }) => compact(agent, signal, options)),
       );
@@ -143,18 +173,35 @@ export class LiveSession implements Session {
       throw new SdkLifecycleError(receipt, { drain: (options) => this.closeAsync(options) });
   }
 
-  #startTurn(call: string, prompt: Prompt, onRefused?: (cause: unknown) => void): Promise<TurnResult> {
-    const agent = this.#requireAgent(call);
+  /** A change that the app makes to the history itself. */
+  #change<T>(call: string, phase: Phase, start: () => Promise<T>): Promise<T> {
+    const { scope } = this.#parts;
+    // The app's own loop, if it is tracked, may still hand in the turn that the close has cut short.
+    if (scope.forced || (this.signal.aborted && scope.isQuiet(['background']))) return Promise.reject(closed(call));
+    return failUnlessHeard(scope, call, phase, async () => {
+      refuseReentry(scope, `${call}()`, 'query');
+      return start();
+    });
+  }
+
+  #startTurn(
+    call: string,
+    prompt: Prompt,
+    options: TurnOptions,
+    onRefused?: (cause: unknown) => void,
+  ): Promise<TurnResult> {
+    checkOptions(call, options, turnRules);
+    const agent = agentForTurn(this.#requireAgent(call), this.#parts.modelSource, options, call);
     const message = toPromptMessage(prompt, `${call}.prompt`);
     return agent.scope.include('turn', 'query', () => {
-      const result = this.#enqueue((turn) => runTurn(agent, turn, message));
+      const result = this.#enqueue((turn) => runTurn(agent, turn, message), options.signal);
       if (onRefused) result.catch(onRefused);
       return result;
     });
   }
 
   /** A turn that is still queued at the close starts aborted, which saves its prompt. */
-  #enqueue<T>(perform: (operation: Operation) => Promise<T>): Promise<T> {
+  #enqueue<T>(perform: (operation: Operation) => Promise<T>, signal?: AbortSignal): Promise<T> {
     const { events, admissions } = this.#parts;
     return this.#queue.run(undefined, async () => {
       const operation = (this.#current = new Operation(events));
@@ -164,11 +211,16 @@ export class LiveSession implements Session {
           const admitted = admit();
           if (admitted) await admitted;
         }
+        if (signal?.aborted) throw spentError('The turn', 'cancelled');
       } catch (cause) {
         events.emitError('turn', cause, { recoverable: false, turnId: operation.id });
         throw cause;
       }
-      return perform(operation).finally(() => (this.#current = undefined));
+      const stopFollowing = signal && untilAborted(signal).onSpent(() => operation.abort('interrupted'));
+      return perform(operation).finally(() => {
+        stopFollowing?.();
+        this.#current = undefined;
+      });
     });
   }
 
@@ -206,7 +258,8 @@ export class LiveSession implements Session {
   #requireAgent(call: string): Agent {
     if (this.signal.aborted) throw closed(call);
     const { agent } = this.#parts;
-    if (!agent) throw invalidOption(`${call}()`, 'needs a model: give the session one, or add turns with append()');
+    if (!agent)
+      throw invalidOption(`${call}()`, 'needs a model: give the session one, or run your own loop with turn()');
     return agent;
   }
 }

@@ -1,17 +1,6 @@
 import { frozenJson } from '../input/json.js';
 import { abortSignal, anything, boolean, callback, identifier, integer, invalidOption } from '../input/options.js';
-import {
-  listOf,
-  oneOf,
-  record,
-  recordOf,
-  required,
-  rule,
-  shape,
-  text,
-  type Rule,
-  type Rules,
-} from '../input/options.js';
+import { listOf, oneOf, record, required, shape, text, type Rule, type Rules } from '../input/options.js';
 import { mcpOptions, type McpOptions } from '../mcp/index.js';
 import type { Message, ProviderOptions } from '../model/messages.js';
 import { modelRules, type ModelOptions } from '../model/source.js';
@@ -21,10 +10,12 @@ import { skillsOptions, type SkillsOptions } from '../tools/skills.js';
 import type { AskUser } from './agent.js';
 import type { HistoryCallback } from './history.js';
 import { sessionHost, type SessionHost } from './hosts.js';
+import { turnRules } from './turn-options.js';
 
 /** What a session is, wherever it is kept. A host's `open` takes these as `session`. */
 export interface SessionSettings extends ModelOptions {
-  readonly system?: string;
+  /** Stored with a new session, and used on resume unless another is given. Parts are joined by an empty line. */
+  readonly system?: string | readonly { readonly text: string }[];
   /** The history of a new session. */
   readonly initialMessages?: readonly Message[];
   /** For a new session's record in the store. */
@@ -70,9 +61,11 @@ const storedMeta: Rule = (value, path) => {
   frozenJson(value, path);
 };
 
+const systemParts = listOf(shape({ text: required(text) }));
+
 export const settingsRules: Rules<SessionSettings> = {
   ...modelRules,
-  system: text,
+  system: (value, path) => (Array.isArray(value) ? systemParts : text)(value, path),
   initialMessages: anything, // Checked as they are copied.
   title: text,
   meta: storedMeta,
@@ -85,8 +78,8 @@ export const settingsRules: Rules<SessionSettings> = {
   onHistoryCommit: callback,
   maxTurns: integer(1),
   maxTokens: integer(1),
-  temperature: rule('a number of at least 0', (value) => Number.isFinite(value) && (value as number) >= 0),
-  providerOptions: recordOf(record),
+  temperature: turnRules.temperature,
+  providerOptions: turnRules.providerOptions,
   compact: oneOf('auto', 'manual'),
   signal: abortSignal,
 };
@@ -99,3 +92,8 @@ export const sessionRules: Rules<SessionOptions> = {
   endUserId: identifier,
   authorization: anything,
 };
+
+/** The `system` option as the model gets it and the store keeps it. */
+export function systemText(system: SessionSettings['system']): string | undefined {
+  return typeof system === 'object' ? system.map((part) => part.text).join('\n\n') : system;
+}

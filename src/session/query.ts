@@ -1,5 +1,14 @@
 import { hasCode } from '../errors.js';
-import { anything, callback, checkOptions, duration, invalidOption, required, type Rules } from '../input/options.js';
+import {
+  anything,
+  boolean,
+  callback,
+  checkOptions,
+  duration,
+  invalidOption,
+  required,
+  type Rules,
+} from '../input/options.js';
 import { untilAborted } from '../lifecycle/budget.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
 import { notify } from '../lifecycle/notify.js';
@@ -16,6 +25,8 @@ export interface QueryOptions extends SessionOptions {
   readonly prompt: Prompt;
   /** How long to observe the cleanup. Default 30,000. */
   readonly cleanupTimeoutMs?: number;
+  /** Also call the store's `flush` in the cleanup. */
+  readonly flushStore?: boolean;
   /** Gets the error that the query throws for its cleanup, even where the consumer's own exception wins. */
   readonly onLifecycleError?: (error: SdkLifecycleError<QueryResult>) => unknown;
 }
@@ -28,6 +39,7 @@ const queryRules: Rules<QueryOptions> = {
   ...sessionRules,
   prompt: required(anything),
   cleanupTimeoutMs: duration,
+  flushStore: boolean,
   onLifecycleError: callback,
 };
 
@@ -77,7 +89,7 @@ async function* runAndCleanUp(session: Session, options: QueryOptions): AsyncGen
   void turn.then(() => session.close());
 
   const cleanUp = async (): Promise<void> => {
-    const receipt = await session.closeAsync({ timeoutMs: options.cleanupTimeoutMs, flushStore: true });
+    const receipt = await session.closeAsync({ timeoutMs: options.cleanupTimeoutMs, flushStore: options.flushStore });
     if (receipt.status === 'completed') return turn;
     const error = new SdkLifecycleError(receipt, { drain: (more) => session.closeAsync(more) }, { result });
     notify(options.onLifecycleError, error);

@@ -2,10 +2,21 @@ import type { DrainOptions, Receipt } from '../lifecycle/receipt.js';
 import type { Message } from '../model/messages.js';
 import type { CompactOptions, CompactResult } from './compact.js';
 import type { SessionEvent } from './events.js';
+import type { OwnLoop } from './own-turn.js';
 import type { Prompt } from './prompt.js';
+import type { OwnTurnOptions, TurnOptions } from './turn-options.js';
 import type { TurnResult } from './turn.js';
 
-/** One conversation. Turns, appends and compactions run one at a time, in the order of their calls. */
+export interface RewindOptions {
+  /** How many messages to keep, from the start. */
+  readonly messageCount: number;
+}
+
+export interface RewindResult {
+  readonly removedMessages: number;
+}
+
+/** One conversation. Turns, appends, compactions and rewinds run one at a time, in the order of their calls. */
 export interface Session extends AsyncDisposable {
   readonly sessionId: string;
   /** Whose the stored session is; `null` is the anonymous user. `undefined` if it is not stored. */
@@ -19,9 +30,14 @@ export interface Session extends AsyncDisposable {
    * Starts a turn, or queues it. Throws for bad input. A turn that a host refuses is a `turn.error` event, or, once the
    * session is closed, a failure in the receipt.
    */
-  send(prompt: Prompt): void;
+  send(prompt: Prompt, options?: TurnOptions): void;
   /** `send`, and the turn's result. Rejects only if the turn never started. Says nothing about storage. */
-  run(prompt: Prompt): Promise<TurnResult>;
+  run(prompt: Prompt, options?: TurnOptions): Promise<TurnResult>;
+  /**
+   * One turn of the app's own loop, which is queued, authorized, waited for and archived like any other. It gives what
+   * `loop` gives, and rejects if `loop` throws or a message was refused. What was added stays, however it ends.
+   */
+  turn<T>(loop: OwnLoop<T>, options?: OwnTurnOptions): Promise<T>;
   /**
    * Adds a finished turn of the app's own loop. Resolves when it is in the history; a receipt says when it is saved.
    * After `close()` it is taken for as long as work given to `track` is pending.
@@ -35,6 +51,8 @@ export interface Session extends AsyncDisposable {
   messages(): Message[];
   /** Has the model summarize the older history, and commits that as a rewrite. */
   compact(options?: CompactOptions): Promise<CompactResult>;
+  /** Drops the later messages from the history; an archive keeps them. A receipt says when that is saved. */
+  rewind(options: RewindOptions): Promise<RewindResult>;
   /** Makes the app's own background work part of the receipt. A function is called at once, with `signal`. */
   track<T>(
     work: PromiseLike<T> | ((signal: AbortSignal) => T | PromiseLike<T>),

@@ -111,6 +111,12 @@ function checkManifest(value: unknown): Manifest {
 function checkRecord(value: unknown): ExportedRecord {
   recordRule(value, 'record');
   const found = value as ExportedRecord;
+  const isRewind = found.recordKind === 'rewind';
+  if (found.messageCount !== (isRewind ? found.live.total : undefined) || (isRewind && found.messages.length > 0)) {
+    throw invalidOption('record.messageCount', 'must be what a rewind leaves, in a record without messages');
+  }
+  if (found.live.total < found.messages.length)
+    throw invalidOption('record.live.total', "must cover the record's messages");
   const attached = new Set(found.attachments.map(({ sha256 }) => sha256));
   /** As a live message would have it, so that one check serves both. */
   const asLive = (block: unknown, isNested: boolean): unknown => {
@@ -118,8 +124,9 @@ function checkRecord(value: unknown): ExportedRecord {
     if (!isNested && block.t === 'tool_result' && Array.isArray(block.content)) {
       return { ...block, content: block.content.map((part) => asLive(part, true)) };
     }
-    if (block.t !== 'image' || 'data' in block) return block;
-    if (!attached.has(block.artifact as string)) throw invalidOption('record', 'shows an image that is not attached');
+    if ((block.t !== 'image' && block.t !== 'file') || 'data' in block) return block;
+    if (!attached.has(block.artifact as string))
+      throw invalidOption('record', 'shows an image or file that is not attached');
     return { ...block, data: '' };
   };
   for (const [index, message] of found.messages.entries()) {
@@ -162,14 +169,21 @@ const attachmentRule: Rule = (value, path) => {
   frozenJson(value, path);
 };
 
+const usageRule: Rule = (value, path) => {
+  record(value, path);
+  frozenJson(value, path);
+};
+
 const recordRule = fields({
   sequence: text,
-  recordKind: oneOf('turn', 'projection'),
+  recordKind: oneOf('turn', 'projection', 'rewind'),
   turnState: unless(null, matching('a word', /^[a-z_]{1,64}$/)),
   continues: unless(
     undefined,
     rule('true', (value) => value === true),
   ),
+  messageCount: unless(undefined, integer(0)),
+  usage: unless(undefined, usageRule),
   createdAt: time,
   messages: listOf(fields({ blocks: list })),
   attachments: listOf(attachmentRule),

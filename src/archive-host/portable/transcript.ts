@@ -9,9 +9,19 @@ export function transcriptHeading(sessionId: string, title: string | undefined):
 
 /** `artifacts` holds the first attachment for each SHA-256, this record's included. */
 export function transcriptOf(record: ArchiveRecord, artifacts: ReadonlyMap<string, Attachment>): string {
-  const kind = record.recordKind === 'turn' ? `turn (${record.turnState})` : 'the live history was replaced by this';
-  const heading = `## Record ${record.sequence}, ${record.createdAt}: ${kind}\n\n`;
+  const heading = `## Record ${record.sequence}, ${record.createdAt}: ${kindText(record)}\n\n`;
   return heading + messagesText(record.messages, artifacts);
+}
+
+function kindText({ recordKind, turnState, messageCount }: ArchiveRecord): string {
+  switch (recordKind) {
+    case 'turn':
+      return `turn (${turnState})`;
+    case 'projection':
+      return 'the live history was replaced by this';
+    case 'rewind':
+      return `the live history was rewound (messages kept: ${messageCount})`;
+  }
 }
 
 function messagesText(messages: readonly ArchivedMessage[], artifacts: ReadonlyMap<string, Attachment>): string {
@@ -40,8 +50,11 @@ function blockText(speaker: string, block: ArchivedBlock, artifacts: ReadonlyMap
       const image = attachment ? `![image](${artifactPathOf(attachment)})` : 'An image, kept in the JSON files.';
       return `**${speaker}**\n\n${image}\n\n`;
     }
-    case 'file':
-      return `**${speaker}**\n\nA file, kept in the JSON files.\n\n`;
+    case 'file': {
+      const attachment = 'artifact' in block ? artifacts.get(block.artifact) : undefined;
+      const file = attachment ? `[A file](${artifactPathOf(attachment)}):` : 'A file, kept in the JSON files:';
+      return `**${speaker}**\n\n${file}\n\n${fenced(block.name ? `${block.name} (${block.mime})` : block.mime)}`;
+    }
     case 'opaque':
       return `**${speaker}**\n\nContent that only its provider can read, kept in the JSON files.\n\n`;
   }
