@@ -26,12 +26,14 @@ export type {
   ImageBlock,
   Message,
   OpaqueBlock,
+  ProviderOptions,
   TextBlock,
   ThinkingBlock,
   ToolCallBlock,
   ToolContent,
   ToolResultBlock,
 } from './model/messages.js';
+export type { ModelError } from './model/model-error.js';
 export type { AskUser } from './session/agent.js';
 export type { CompactOptions, CompactResult } from './session/compact.js';
 export { createSession } from './session/create-session.js';

@@ -182,7 +182,7 @@ test('Anthropic gets breakpoints, unique ids and signed thinking, and gives sign
   );
   const model = createAnthropic({ apiKey: token, baseURL: baseUrl })('claude-sonnet-4-5');
   const events = await ask({ model }, { messages: untidy, promptCache: promptCache() });
-  expect(events).toContainEqual({ t: 'signature_delta', index: 0, text: 'new' });
+  expect(events).toContainEqual({ t: 'block_stop', index: 0, providerOptions: { anthropic: { signature: 'new' } } });
   expect(events.at(-1).usage).toEqual({ inputTokens: 10, outputTokens: 1, cachedInputTokens: 8 });
   const { system, messages } = requests[0].body;
   const blocks = [...system, ...messages.flatMap(({ content }) => content)];

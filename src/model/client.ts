@@ -1,5 +1,5 @@
 import type { Json } from '../input/json.js';
-import type { Message, ProviderOptions } from './messages.js';
+import type { FileBlock, ImageBlock, Message, OpaqueBlock, ProviderOptions } from './messages.js';
 
 /** The one thing a session needs from a model. */
 export interface ModelClient {
@@ -48,16 +48,18 @@ export interface Usage {
   readonly cachedInputTokens?: number;
 }
 
-/** `end_turn`, `tool_use`, `max_tokens`, or a provider's own word. */
+/** `end_turn`, `tool_use`, `max_tokens`, `content_filter` (a refusal too), or a provider's own word. */
 export type StopReason = string;
 
 /** How a block begins. Its deltas add to it. */
-export type BlockStart =
+export type BlockStart = { readonly providerOptions?: ProviderOptions } & (
   | { readonly t: 'text'; readonly text?: string }
   | { readonly t: 'thinking'; readonly text?: string; readonly signature?: string }
-  | { readonly t: 'image'; readonly mime: string; readonly data: string }
   | { readonly t: 'tool_call'; readonly id: string; readonly name: string; readonly args?: Json }
-  | { readonly t: 'opaque'; readonly provider: string; readonly payload: Json };
+  | ImageBlock
+  | FileBlock
+  | OpaqueBlock
+);
 
 /** A reply is whole only if its stream reaches `message_stop`. */
 export type ModelEvent =
@@ -65,8 +67,14 @@ export type ModelEvent =
   | { readonly t: 'block_start'; readonly index: number; readonly block: BlockStart }
   | { readonly t: 'text_delta' | 'thinking_delta' | 'signature_delta'; readonly index: number; readonly text: string }
   | { readonly t: 'tool_args_delta'; readonly index: number; readonly json: string }
-  | { readonly t: 'block_stop'; readonly index: number }
-  | { readonly t: 'message_stop'; readonly stopReason: StopReason; readonly usage?: Usage }
+  /** Its `providerOptions` replace those that the block began with. */
+  | { readonly t: 'block_stop'; readonly index: number; readonly providerOptions?: ProviderOptions }
+  | {
+      readonly t: 'message_stop';
+      readonly stopReason: StopReason;
+      readonly usage?: Usage;
+      readonly providerOptions?: ProviderOptions;
+    }
   | ModelErrorEvent;
 
 /** Ends the stream. A `recoverable` error that comes before any output is retried by the session. */
@@ -77,4 +85,6 @@ export interface ModelErrorEvent {
   readonly message: string;
   readonly recoverable: boolean;
   readonly retryAfterMs?: number;
+  /** The HTTP status, if there was one. */
+  readonly status?: number;
 }

@@ -1,5 +1,15 @@
 import { frozenJson, type Json } from '../input/json.js';
-import { anything, boolean, invalidOption, isRecord, listOf, oneOf, text, type Rule } from '../input/options.js';
+import {
+  anything,
+  boolean,
+  invalidOption,
+  isRecord,
+  listOf,
+  oneOf,
+  record,
+  text,
+  type Rule,
+} from '../input/options.js';
 
 /** What a provider wants back with a message or a block, by provider name, in the AI SDK's shape. */
 export type ProviderOptions = { readonly [provider: string]: { readonly [name: string]: Json | undefined } };
@@ -16,6 +26,7 @@ export interface TextBlock extends Annotated {
 export interface ThinkingBlock extends Annotated {
   readonly t: 'thinking';
   readonly text: string;
+  /** Anthropic's, from a `ModelClient` or an older version. Sent as `providerOptions.anthropic.signature`. */
   readonly signature?: string;
 }
 
@@ -60,6 +71,9 @@ export interface OpaqueBlock extends Annotated {
   readonly payload: Json;
 }
 
+/** The `provider` of an opaque block that holds a whole part of the AI SDK's, such as a call that the provider ran. */
+export const AI_SDK_PART = 'ai-sdk';
+
 export type Block = TextBlock | ThinkingBlock | ImageBlock | FileBlock | ToolCallBlock | ToolResultBlock | OpaqueBlock;
 
 /** Tool results travel in a `user` message that follows the `assistant` message with their calls. */
@@ -88,6 +102,10 @@ export function checkMessage(message: unknown, path: string): number {
   return frozenJson(message, path, { envelopeDepth: ENVELOPE_DEPTH }).sizeBytes;
 }
 
+export function mediaBlock(mime: string, data: string): ImageBlock | FileBlock {
+  return { t: mime.startsWith('image/') ? 'image' : 'file', mime, data };
+}
+
 export function textOf(blocks: readonly Block[]): string {
   return blocks.map((block) => (block.t === 'text' ? block.text : '')).join('');
 }
@@ -101,11 +119,19 @@ export function isPrompt(message: Message): boolean {
   return message.role === 'user' && !message.blocks.some((block) => block.t === 'tool_result');
 }
 
+/** The outline of `ProviderOptions`. Whether its values are JSON is checked where they are copied. */
+export const providerOptionsRule: Rule = (value, path) => {
+  record(value, path);
+  for (const [name, options] of Object.entries(value as object)) optionalRecord(options, `${path}.${name}`);
+};
+
 const optional =
   (check: Rule): Rule =>
   (value, path) => {
     if (value !== undefined) check(value, path);
   };
+
+const optionalRecord = optional(record);
 
 const present: Rule = (value, path) => {
   if (value === undefined) throw invalidOption(path, 'is required');
@@ -118,7 +144,12 @@ function blockOf(...types: Block['t'][]): Rule {
     checkType(block.t, `${path}.t`);
     const fields = BLOCK_FIELDS[block.t as Block['t']];
     for (const name in fields) (fields[name] ?? anything)(block[name], `${path}.${name}`);
+    checkProviderOptions(block, path);
   };
+}
+
+function checkProviderOptions({ providerOptions }: Record<string, unknown>, path: string): void {
+  if (providerOptions !== undefined) providerOptionsRule(providerOptions, `${path}.providerOptions`);
 }
 
 const contentBlocks = listOf(blockOf('text', 'image', 'file'));
@@ -144,4 +175,5 @@ function checkShape(message: unknown, path: string): void {
   if (!isRecord(message)) throw invalidOption(path, 'must be a message: { role, blocks }');
   checkRole(message.role, `${path}.role`);
   checkBlocks(message.blocks, `${path}.blocks`);
+  checkProviderOptions(message, path);
 }

@@ -9,15 +9,10 @@ import {
   withMethods,
   type Rules,
 } from '../input/options.js';
+import type { AiSdkModel, Endpoint } from './ai-sdk/source.js';
 import type { ModelClient, ModelEvent, ModelRequest, StreamOptions } from './client.js';
 
-/** An AI SDK language model, such as `anthropic('claude-sonnet-4-5')`. Known by shape, so that any copy of it fits. */
-export interface AiSdkModel {
-  readonly specificationVersion: 'v2' | 'v3' | 'v4';
-  readonly provider: string;
-  readonly modelId: string;
-  doStream(options: never): PromiseLike<unknown>;
-}
+export type { AiSdkModel };
 
 /** At most one of `{ token, baseUrl }`, an AI SDK `model`, or a `client`. */
 export interface ModelOptions {
@@ -31,13 +26,6 @@ export interface ModelOptions {
   readonly client?: ModelClient;
   /** How long an endpoint or AI SDK model may stay silent. Default 120,000; `Infinity` is allowed. */
   readonly stallTimeoutMs?: number;
-}
-
-export interface Endpoint {
-  readonly token: NonNullable<ModelOptions['token']>;
-  readonly baseUrl: string;
-  readonly model: string;
-  readonly fetchImpl: typeof fetch | undefined;
 }
 
 export const modelRules: Rules<ModelOptions> = {

@@ -47,7 +47,7 @@ export function failureOf(error: unknown): ModelErrorEvent {
   }
   const kind = kindOfStatus(status, words);
   const field = kind === 'invalid_request' ? REQUEST_FIELDS.exec(words)?.[0] : undefined;
-  const event = failure(kind, `HTTP ${status}${field ? `, about ${field}` : ''}`);
+  const event = { ...failure(kind, `HTTP ${status}${field ? `, about ${field}` : ''}`), status };
   const delayMs = retryAfterMs((fields.responseHeaders as Record<string, string> | undefined)?.['retry-after']);
   return delayMs === undefined ? event : { ...event, retryAfterMs: delayMs };
 }
@@ -63,6 +63,11 @@ export function rejectsCacheKey(error: unknown): boolean {
   const complaint =
     /prompt_?cache_?key|(unknown|unrecognized|unexpected|unsupported|extra|additional)[\w ]{0,12}(field|param|arg|key|input|propert)/i;
   return (status === 400 || status === 422) && complaint.test(wordsOf(error));
+}
+
+/** Whether the endpoint wants the limit under its newer name, as OpenAI's reasoning models do. */
+export function rejectsMaxTokens(error: unknown): boolean {
+  return statusOf(error) === 400 && /max_completion_tokens/.test(wordsOf(error));
 }
 
 function failure(kind: Kind, detail?: string): ModelErrorEvent {
@@ -92,6 +97,9 @@ function kindOfStreamError(error: Record<string, unknown>, words: string): Kind 
   if (/^AI_(JSONParse|TypeValidation|InvalidResponseData|EmptyResponseBody)Error$/.test(String(error.name))) {
     return 'invalid_response';
   }
+  // The provider's package refused to write the request, as the endpoint would have refused to read it.
+  if (/^AI_(UnsupportedFunctionality|InvalidPrompt|InvalidDataContent)Error$/.test(String(error.name)))
+    return 'invalid_request';
   if (/rate[ _]limit/i.test(words)) return 'rate_limited';
   if (/overloaded|server_error|api_error/i.test(words)) return 'server_error';
   if (error.isRetryable === true || /^(fetch failed|failed to fetch|terminated)/i.test(words)) return 'network';

@@ -1,14 +1,13 @@
-import type {
-  LanguageModelV3FilePart,
-  LanguageModelV3Message,
-  LanguageModelV3Prompt,
-  LanguageModelV3ToolCallPart,
-} from '@ai-sdk/provider';
-import type { Json } from '../../input/json.js';
+import type { LanguageModelV3Message, LanguageModelV3Prompt, LanguageModelV3ToolCallPart } from '@ai-sdk/provider';
 import { isRecord } from '../../input/options.js';
 import type { ModelRequest } from '../client.js';
-import { textOf, type Block, type ImageBlock, type ToolResultBlock } from '../messages.js';
+import { inKeyOrder } from '../key-order.js';
+import type { Block, Message, ProviderOptions, ToolCallBlock, ToolResultBlock } from '../messages.js';
+import { mergeOptions, notesOf } from '../provider-options.js';
 import { stringifyToolArgs } from '../tool-args.js';
+import { withCurrentBlocks } from '../older-blocks.js';
+import { callOptions, filePart, isSaid, replyParts, sentOptions } from './parts.js';
+import { reasoningFields } from './reasoning-fields.js';
 import type { Target } from './target.js';
 
 type ContentOf<Role> = Extract<LanguageModelV3Message, { role: Role }>['content'];
@@ -23,9 +22,9 @@ const NO_RESULT = { type: 'error-text', value: 'Outcome unknown: no result was r
 export function promptOf(request: ModelRequest, target: Target, withBreakpoints: boolean): LanguageModelV3Prompt {
   const writer = new PromptWriter(target);
   if (request.system) writer.prompt.push({ role: 'system', content: request.system.toWellFormed() });
-  for (const { role, blocks } of request.messages) {
-    if (role === 'assistant') writer.addAssistant(blocks);
-    else writer.addUser(blocks);
+  for (const message of request.messages) {
+    if (message.role === 'assistant') writer.addAssistant(withCurrentBlocks(message));
+    else writer.addUser(message);
   }
   writer.endRound();
   if (withBreakpoints && target.dialect === 'anthropic') markBreakpoints(writer.prompt);
@@ -36,7 +35,8 @@ export function promptOf(request: ModelRequest, target: Target, withBreakpoints:
 function markBreakpoints(prompt: LanguageModelV3Prompt): void {
   const lastReply = prompt.findLastIndex(({ role }) => role === 'assistant');
   for (const message of [prompt.find(({ role }) => role === 'system'), prompt[lastReply - 1], prompt.at(-1)]) {
-    if (message) message.providerOptions = BREAKPOINT;
+    if (message)
+      message.providerOptions = sentOptions(mergeOptions(BREAKPOINT, message.providerOptions)).providerOptions;
   }
 }
 
@@ -48,26 +48,38 @@ class PromptWriter {
   #calls: { id: string; part: LanguageModelV3ToolCallPart }[] = [];
   /** All that the user and the tools said since the last reply, if anyone spoke. */
   #answers: Block[] | undefined;
+  #answerOptions: ProviderOptions | undefined;
+  /** The blocks of the last reply, with those of the replies that it was joined to. */
+  #reply: Block[] = [];
 
   constructor(target: Target) {
     this.#target = target;
   }
 
-  addUser(blocks: readonly Block[]): void {
+  addUser({ blocks, providerOptions }: Message): void {
+    this.#answerOptions = mergeOptions(this.#answerOptions, providerOptions);
     this.#answers ??= [];
     for (const block of blocks) this.#answers.push(block);
   }
 
-  addAssistant(blocks: readonly Block[]): void {
+  addAssistant({ blocks, providerOptions }: Message): void {
     const hasCalls = blocks.some((block) => block.t === 'tool_call');
-    if (!hasCalls && textOf(blocks).trim() === '') return;
+    if (!hasCalls && !blocks.some((block) => isSaid(block, this.#target))) return;
     this.endRound();
     const last = this.prompt.at(-1);
-    const content = last?.role === 'assistant' ? last.content : [];
-    const lastPart = content.at(-1);
+    const reply: LanguageModelV3Message = last?.role === 'assistant' ? last : { role: 'assistant', content: [] };
+    const lastPart = reply.content.at(-1);
     if (lastPart?.type === 'text') lastPart.text += '\n\n';
-    if (last?.role !== 'assistant') this.prompt.push({ role: 'assistant', content });
-    for (const block of blocks) this.#addToReply(content, block, hasCalls);
+    if (reply !== last) {
+      this.prompt.push(reply);
+      this.#reply = [];
+    }
+    for (const block of blocks) {
+      this.#reply.push(block);
+      this.#addToReply(reply.content, block, hasCalls);
+    }
+    const fields = reasoningFields(this.#reply, this.#target);
+    Object.assign(reply, sentOptions(mergeOptions(reply.providerOptions, fields, providerOptions)));
   }
 
   /** Writes the results of the last reply's calls, then whatever else was said. */
@@ -78,63 +90,59 @@ class PromptWriter {
       if (!results.get(block.callId)?.push(block)) results.set(block.callId, [block]);
     }
     const paired = new Set<Block | undefined>();
-    const toolContent: ContentOf<'tool'> = this.#calls.map(({ id, part: { toolCallId, toolName } }) => {
-      const result = results.get(id)?.pop();
-      paired.add(result);
-      if (!result) return { type: 'tool-result', toolCallId, toolName, output: NO_RESULT };
-      const output = { type: result.isError ? 'error-text' : 'text', value: resultText(result) } as const;
-      return { type: 'tool-result', toolCallId, toolName, output };
-    });
+    const toolContent: ContentOf<'tool'> = this.#calls.map(
+      ({ id, part: { toolCallId, toolName, providerOptions } }) => {
+        const result = results.get(id)?.pop();
+        paired.add(result);
+        const output = result
+          ? ({ type: result.isError ? 'error-text' : 'text', value: resultText(result) } as const)
+          : NO_RESULT;
+        // Some providers want what they attached to a call on its result too.
+        const options = sentOptions(mergeOptions(providerOptions, result?.providerOptions));
+        return { type: 'tool-result', toolCallId, toolName, output, ...options };
+      },
+    );
     if (toolContent.length > 0) this.prompt.push({ role: 'tool', content: toolContent });
     const content = answers.flatMap((block) => this.#userParts(block, paired.has(block)));
     if (this.#answers && content.length + toolContent.length === 0) content.push({ type: 'text', text: '(empty)' });
     if (content.length > 0) this.prompt.push({ role: 'user', content });
+    if (this.#answers) Object.assign(this.prompt.at(-1) ?? {}, sentOptions(this.#answerOptions));
     this.#calls = [];
     this.#answers = undefined;
+    this.#answerOptions = undefined;
     // Only Anthropic wants ids to be unique beyond their round.
     if (this.#target.dialect !== 'anthropic') this.#idUses.clear();
   }
 
   #addToReply(content: ContentOf<'assistant'>, block: Block, hasCalls: boolean): void {
-    const { dialect, model } = this.#target;
-    if (block.t === 'text' && block.text.trim() !== '') {
-      content.push({ type: 'text', text: block.text });
-    } else if (block.t === 'tool_call') {
-      const toolCallId = this.#uniqueId(block.id);
-      const part = { type: 'tool-call', toolCallId, toolName: block.name, input: inputOf(block.args) } as const;
+    const last = content.at(-1);
+    if (block.t === 'tool_call') {
+      const call = { toolCallId: this.#uniqueId(block.id), toolName: block.name, input: inputOf(block) };
+      const part = { type: 'tool-call', ...call, ...callOptions(block, this.#target) } as const;
       this.#calls.push({ id: block.id, part });
       content.push(part);
-    } else if (block.t === 'thinking') {
-      const { text, signature } = block;
-      // Anthropic takes back only what it signed. Compatible reasoning models need theirs back beside a call.
-      if (dialect === 'anthropic' && signature) {
-        content.push({ type: 'reasoning', text, providerOptions: { anthropic: { signature } } });
-      } else if (dialect === 'compatible' && hasCalls && !signature) content.push({ type: 'reasoning', text });
-    } else if (block.t === 'opaque' && block.provider === model.provider && isRecord(block.payload)) {
-      const { redactedData, thoughtSignature } = block.payload;
-      const call = this.#calls.at(-1)?.part;
-      if (typeof redactedData === 'string') {
-        content.push({ type: 'reasoning', text: '', providerOptions: { anthropic: { redactedData } } });
-      }
-      if (typeof thoughtSignature === 'string' && call) call.providerOptions = { google: { thoughtSignature } };
+      return;
     }
+    const parts = replyParts(block, this.#target, hasCalls);
+    // Blank text that cannot stand alone still keeps its neighbours apart.
+    if (parts.length === 0 && block.t === 'text' && last?.type === 'text') last.text += block.text;
+    content.push(...parts);
   }
 
   #userParts(block: Block, isPaired: boolean): ContentOf<'user'> {
-    if (block.t === 'text') return block.text.trim() === '' ? [] : [{ type: 'text', text: block.text }];
-    if (block.t === 'image') return [this.#image(block)];
+    if (block.t === 'text') {
+      return block.text.trim() === ''
+        ? []
+        : [{ type: 'text', text: block.text, ...sentOptions(block.providerOptions) }];
+    }
+    if (block.t === 'image' || block.t === 'file') return [filePart(block, this.#target)];
     if (block.t !== 'tool_result') return [];
-    // Most endpoints take only text as a result, and all take an image from the user.
-    const images = typeof block.content === 'string' ? [] : block.content.filter((it) => it.t === 'image');
-    const parts = images.map((image) => this.#image(image));
+    // Most endpoints take only text as a result, and take images and files from the user.
+    const files = typeof block.content === 'string' ? [] : block.content.filter((it) => it.t !== 'text');
+    const parts = files.map((file) => filePart(file, this.#target));
     return isPaired
       ? parts
       : [{ type: 'text', text: `Result of an earlier tool call: ${resultText(block)}` }, ...parts];
-  }
-
-  #image({ mime, data }: ImageBlock): LanguageModelV3FilePart {
-    const tagged = this.#target.version === 'v4' ? ({ type: 'data', data } as unknown as string) : data;
-    return { type: 'file', mediaType: mime, data: tagged };
   }
 
   #uniqueId(id: string): string {
@@ -151,11 +159,12 @@ class PromptWriter {
 }
 
 /** Endpoints insist on an object, whatever the model wrote. */
-function inputOf(args: Json): unknown {
+function inputOf(call: ToolCallBlock): unknown {
+  const args = inKeyOrder(call.args, notesOf(call).keyOrder);
   return isRecord(args) ? args : { raw_arguments: stringifyToolArgs(args) };
 }
 
 function resultText({ content }: ToolResultBlock): string {
   if (typeof content === 'string') return content;
-  return content.map((block) => (block.t === 'text' ? block.text : '(image attached below)')).join('\n');
+  return content.map((block) => (block.t === 'text' ? block.text : `(${block.t} attached below)`)).join('\n');
 }

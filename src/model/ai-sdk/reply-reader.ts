@@ -3,14 +3,35 @@ import type {
   LanguageModelV3File,
   LanguageModelV3StreamPart,
   LanguageModelV3ToolCall,
+  LanguageModelV3ToolResult,
+  SharedV3ProviderMetadata,
 } from '@ai-sdk/provider';
+import type { Json } from '../../input/json.js';
 import type { BlockStart, ModelEvent } from '../client.js';
+import { keyOrderOf } from '../key-order.js';
+import { AI_SDK_PART, mediaBlock, type ProviderOptions } from '../messages.js';
+import { withNotes } from '../provider-options.js';
+import { parseToolArgs } from '../tool-args.js';
 import { failureOf, INCOMPLETE } from './failures.js';
-import type { Target } from './target.js';
+import { ReasoningWatcher } from './reasoning-fields.js';
+import { isGeneric, type Target } from './target.js';
 import { usageOf, usageOfV2 } from './usage.js';
 
-type Part = LanguageModelV3StreamPart;
+/** With the two that version 4 adds. */
+type Part =
+  | LanguageModelV3StreamPart
+  | (Omit<LanguageModelV3File, 'type'> & { type: 'reasoning-file' })
+  | { type: 'custom'; kind: string; providerMetadata?: SharedV3ProviderMetadata };
+type TextPart = Extract<Part, { type: `${'text' | 'reasoning'}-${'start' | 'delta' | 'end'}` }>;
 type Finish = Extract<Part | LanguageModelV2StreamPart, { type: 'finish' }>;
+
+interface Streamed {
+  readonly t: 'text' | 'thinking';
+  readonly index: number;
+  text: string;
+  /** The latest that the provider gave, as in the AI SDK's own loop. */
+  metadata?: SharedV3ProviderMetadata | undefined;
+}
 
 const STOP_REASONS: Record<string, string> = {
   stop: 'end_turn',
@@ -22,91 +43,150 @@ const STOP_REASONS: Record<string, string> = {
 /** Turns the stream parts of one reply into model events. */
 export class ReplyReader {
   readonly #target: Target;
-  readonly #openBlocks = new Map<string, number>();
-  /** Held until the reply is whole: providers also hand over the half call of a stream that was cut. */
-  readonly #calls: LanguageModelV3ToolCall[] = [];
+  readonly #reasoning = new ReasoningWatcher();
+  readonly #streamed: Streamed[] = [];
+  readonly #open = new Map<string, Streamed>();
+  /** Held until there is text to show or the reply is whole, so that an error before then can still be retried. */
+  readonly #held: ModelEvent[] = [];
   #blockCount = 0;
 
   constructor(target: Target) {
     this.#target = target;
   }
 
-  *eventsOf(part: Part): Iterable<ModelEvent> {
-    if (part.type === 'text-delta') yield* this.#delta('text', part.id, 'text_delta', part.delta);
-    else if (part.type === 'text-end') yield* this.#stop(`text ${part.id}`);
-    else if (part.type === 'reasoning-start' || part.type === 'reasoning-delta' || part.type === 'reasoning-end') {
-      yield* this.#reasoning(part);
-    } else if (part.type === 'tool-call' && !part.providerExecuted) this.#calls.push(part);
-    else if (part.type === 'file') yield* this.#image(part);
-    else if (part.type === 'finish') yield* this.#finish(part);
-    else if (part.type === 'error') yield failureOf(part.error);
-  }
-
-  /** A block starts with its first content, so that an error after an empty start can still be retried. */
-  *#delta(
-    t: 'text' | 'thinking',
-    id: string,
-    delta: `${'text' | 'thinking' | 'signature'}_delta`,
-    text: unknown,
-  ): Iterable<ModelEvent> {
-    if (typeof text !== 'string' || text === '') return;
-    let index = this.#openBlocks.get(`${t} ${id}`);
-    if (index === undefined) {
-      index = this.#blockCount++;
-      this.#openBlocks.set(`${t} ${id}`, index);
-      yield { t: 'block_start', index, block: { t } };
+  eventsOf(part: Part): ModelEvent[] {
+    switch (part.type) {
+      case 'text-start':
+      case 'text-delta':
+      case 'text-end':
+        return this.#text('text', part);
+      case 'reasoning-start':
+      case 'reasoning-delta':
+      case 'reasoning-end':
+        return this.#text('thinking', part);
+      case 'finish':
+        return this.#finish(part);
+      case 'error':
+        return [failureOf(part.error)];
+      case 'raw':
+        if (isGeneric(this.#target.model)) this.#reasoning.take(part.rawValue);
+        break;
+      case 'tool-call':
+        this.#call(part);
+        break;
+      case 'tool-result':
+        this.#result(part);
+        break;
+      case 'file':
+      case 'reasoning-file':
+        this.#file(part);
+        break;
+      case 'custom':
+        this.#keep({ type: part.type, kind: part.kind }, part.providerMetadata);
+        break;
+      default:
     }
-    yield { t: delta, index, text };
+    return [];
   }
 
-  *#stop(key: string): Iterable<ModelEvent> {
-    const index = this.#openBlocks.get(key);
-    this.#openBlocks.delete(key);
-    if (index !== undefined) yield { t: 'block_stop', index };
+  #text(t: Streamed['t'], part: TextPart): ModelEvent[] {
+    const key = `${t} ${part.id}`;
+    const open = part.type.endsWith('-start') ? undefined : this.#open.get(key);
+    const block = open ?? this.#begin(t);
+    this.#open.set(key, block);
+    block.metadata = part.providerMetadata ?? block.metadata;
+    if (!('delta' in part) || !part.delta) return [];
+    block.text += part.delta;
+    return [...this.#held.splice(0), { t: `${t}_delta`, index: block.index, text: part.delta }];
   }
 
-  *#whole(block: BlockStart, json?: string): Iterable<ModelEvent> {
+  #begin(t: Streamed['t']): Streamed {
+    const block = { t, index: this.#blockCount++, text: '' };
+    // Reasoning that needs no signature is wanted back even if the reply is interrupted.
+    const isBare = t === 'thinking' && this.#target.dialect === 'compatible';
+    const providerOptions = isBare ? withNotes(this.#attributed(undefined), this.#reasoning.notes()) : undefined;
+    this.#held.push({
+      t: 'block_start',
+      index: block.index,
+      block: { t, ...(providerOptions && { providerOptions }) },
+    });
+    this.#streamed.push(block);
+    return block;
+  }
+
+  #whole(block: BlockStart, json?: string): void {
     const index = this.#blockCount++;
-    yield { t: 'block_start', index, block };
-    if (json !== undefined) yield { t: 'tool_args_delta', index, json };
-    yield { t: 'block_stop', index };
+    this.#held.push({ t: 'block_start', index, block });
+    if (json !== undefined) this.#held.push({ t: 'tool_args_delta', index, json });
+    this.#held.push({ t: 'block_stop', index });
   }
 
-  *#reasoning(part: Extract<Part, { type: `reasoning-${string}` }>): Iterable<ModelEvent> {
-    const { signature, redactedData } = part.providerMetadata?.anthropic ?? {};
-    if (part.type === 'reasoning-delta') yield* this.#delta('thinking', part.id, 'thinking_delta', part.delta);
-    yield* this.#delta('thinking', part.id, 'signature_delta', signature);
-    if (part.type === 'reasoning-start' && typeof redactedData === 'string') {
-      yield* this.#whole({ t: 'opaque', provider: this.#target.model.provider, payload: { redactedData } });
+  #call({ toolCallId, toolName, input, providerExecuted, providerMetadata }: LanguageModelV3ToolCall): void {
+    const args = parseToolArgs(input);
+    if (providerExecuted) {
+      return this.#keep({ type: 'tool-call', toolCallId, toolName, input: args, providerExecuted }, providerMetadata);
     }
-    if (part.type === 'reasoning-end') yield* this.#stop(`thinking ${part.id}`);
+    const providerOptions = withNotes(optionsOf(providerMetadata), { keyOrder: keyOrderOf(args) });
+    this.#whole({ t: 'tool_call', id: toolCallId, name: toolName, ...(providerOptions && { providerOptions }) }, input);
   }
 
-  *#image({ mediaType, data }: LanguageModelV3File): Iterable<ModelEvent> {
+  #result({ toolCallId, toolName, result, isError, preliminary, providerMetadata }: LanguageModelV3ToolResult): void {
+    if (preliminary) return;
+    const type = isError ? 'error-json' : typeof result === 'string' ? 'text' : 'json';
+    this.#keep(
+      { type: 'tool-result', toolCallId, toolName, output: { type, value: result ?? null } },
+      providerMetadata,
+    );
+  }
+
+  #file({ type, mediaType, data, providerMetadata }: Extract<Part, { type: 'file' | 'reasoning-file' }>): void {
     const content = this.#target.version === 'v4' ? (data as { data?: string | Uint8Array }).data : data;
-    if (content === undefined || !mediaType.startsWith('image/')) return;
-    const base64 = typeof content === 'string' ? content : Buffer.from(content).toString('base64');
-    yield* this.#whole({ t: 'image', mime: mediaType, data: base64 });
+    const base64 = typeof content === 'object' ? Buffer.from(content).toString('base64') : content;
+    if (type !== 'file' || base64 === undefined)
+      return this.#keep({ type, mediaType, data: base64 ?? data }, providerMetadata);
+    this.#whole({ ...mediaBlock(mediaType, base64), providerOptions: this.#attributed(providerMetadata) });
   }
 
-  *#finish(part: Finish): Iterable<ModelEvent> {
+  /** Keeps a part that has no block, as the AI SDK would send it back. */
+  #keep(part: object, providerOptions: SharedV3ProviderMetadata | undefined): void {
+    const payload = asJson({ ...part, providerOptions });
+    const notes = { provider: this.#target.model.provider, keyOrder: keyOrderOf(payload) };
+    this.#whole({ t: 'opaque', provider: AI_SDK_PART, payload, providerOptions: withNotes(undefined, notes) });
+  }
+
+  /** For a block that only its writer takes back. Where the provider attached nothing to know it by, we name it. */
+  #attributed(metadata: SharedV3ProviderMetadata | undefined): ProviderOptions | undefined {
+    return optionsOf(metadata) ?? withNotes(undefined, { provider: this.#target.model.provider });
+  }
+
+  #finish(part: Finish): ModelEvent[] {
     const reason = part.finishReason;
     const { unified, raw } = typeof reason === 'string' ? { unified: reason, raw: reason } : reason;
     const isCut = ['unknown', 'error', 'interrupted'].includes(unified) || (unified === 'other' && !raw);
-    if (isCut) return yield INCOMPLETE;
-    for (const key of this.#openBlocks.keys()) yield* this.#stop(key);
-    for (const call of this.#calls) yield* this.#call(call);
+    if (isCut) return [INCOMPLETE];
+    // Only a whole reply's blocks get their metadata: the ids in it name nothing if the provider never finished them.
+    const first =
+      this.#streamed.find(({ t }) => t === 'thinking') ?? (this.#reasoning.sawAny && this.#begin('thinking'));
+    for (const block of this.#streamed) {
+      const { t, index, text, metadata } = block;
+      const notes = t === 'thinking' ? this.#reasoning.notes(block === first ? text : undefined) : {};
+      const isAttributed = t === 'thinking' && (text !== '' || this.#reasoning.sawAny);
+      const providerOptions = withNotes(isAttributed ? this.#attributed(metadata) : optionsOf(metadata), notes);
+      this.#held.push({ t: 'block_stop', index, ...(providerOptions && { providerOptions }) });
+    }
     const usage = isV2(part) ? usageOfV2(part.usage, part.providerMetadata) : usageOf(part.usage);
-    yield { t: 'message_stop', stopReason: STOP_REASONS[unified] ?? raw ?? unified, ...(usage && { usage }) };
+    const stopReason = STOP_REASONS[unified] ?? raw ?? unified;
+    return [...this.#held, { t: 'message_stop', stopReason, ...(usage && { usage }) }];
   }
+}
 
-  *#call({ toolCallId, toolName, input, providerMetadata = {} }: LanguageModelV3ToolCall): Iterable<ModelEvent> {
-    yield* this.#whole({ t: 'tool_call', id: toolCallId, name: toolName }, input);
-    // Gemini refuses the next request unless each call comes back with its signature.
-    const thoughtSignature = Object.values(providerMetadata).find((it) => it.thoughtSignature)?.thoughtSignature;
-    if (typeof thoughtSignature !== 'string') return;
-    yield* this.#whole({ t: 'opaque', provider: this.#target.model.provider, payload: { thoughtSignature } });
-  }
+function optionsOf(metadata: SharedV3ProviderMetadata | undefined): ProviderOptions | undefined {
+  return metadata && Object.keys(metadata).length > 0 ? (asJson(metadata) as ProviderOptions) : undefined;
+}
+
+/** Packages leave `undefined`s and URLs in what they give. */
+function asJson(value: object): Json {
+  return JSON.parse(JSON.stringify(value)) as Json;
 }
 
 function isV2(part: Finish): part is Extract<LanguageModelV2StreamPart, { type: 'finish' }> {

@@ -1,11 +1,10 @@
-import type { LanguageModelV3CallOptions, LanguageModelV3StreamResult } from '@ai-sdk/provider';
 import { Budget, untilAborted } from '../../lifecycle/budget.js';
 import type { ModelEvent, ModelRequest, StreamOptions } from '../client.js';
-import type { AiSdkModel, Endpoint } from '../source.js';
-import { failureOf, INCOMPLETE, rejectsCacheKey, stalled } from './failures.js';
-import { promptOf } from './prompt.js';
+import type { AiSdkModel, Endpoint } from './source.js';
+import { failureOf, INCOMPLETE, stalled } from './failures.js';
 import { ReplyReader } from './reply-reader.js';
-import { cacheKeyOptions, targetOf, type Target } from './target.js';
+import { send } from './send.js';
+import { targetOf } from './target.js';
 
 /** One attempt at a reply. It ends with `message_stop` or `error`, or with neither when `signal` aborts. */
 export async function* streamReply(
@@ -45,36 +44,4 @@ export async function* streamReply(
     parts?.cancel().catch(() => {});
     attempt.abort();
   }
-}
-
-async function send(
-  target: Target,
-  request: ModelRequest,
-  { signal, requestId, promptCache }: StreamOptions,
-): Promise<LanguageModelV3StreamResult> {
-  const call: LanguageModelV3CallOptions = {
-    prompt: promptOf(request, target, promptCache !== undefined),
-    tools: request.tools.length === 0 ? undefined : request.tools.map(toolOf),
-    maxOutputTokens: request.maxTokens,
-    headers: requestId === undefined ? undefined : { 'Idempotency-Key': requestId },
-    abortSignal: signal,
-    // Keep-alive chunks become parts too, and so count as signs of life.
-    includeRawChunks: true,
-  };
-  const providerOptions = promptCache && cacheKeyOptions(target, promptCache.key);
-  if (!providerOptions || promptCache.isRejectedBy(target.name)) return target.model.doStream(call);
-  try {
-    return await target.model.doStream({ ...call, providerOptions });
-  } catch (error) {
-    if (!rejectsCacheKey(error)) throw error;
-  }
-  const result = await target.model.doStream(call);
-  // Only now is it certain that the key was the cause.
-  promptCache.rememberRejection(target.name);
-  return result;
-}
-
-function toolOf(tool: ModelRequest['tools'][number]): NonNullable<LanguageModelV3CallOptions['tools']>[number] {
-  const { name, description, inputSchema } = tool;
-  return { type: 'function', name, description: description.toWellFormed(), inputSchema };
 }

@@ -1,7 +1,8 @@
-import type { LanguageModelV3, SharedV3ProviderOptions } from '@ai-sdk/provider';
+import type { LanguageModelV3 } from '@ai-sdk/provider';
 import { TansrSdkError } from '../../errors.js';
 import { endpointUrl } from '../base-url.js';
-import type { AiSdkModel, Endpoint } from '../source.js';
+import type { ProviderOptions } from '../messages.js';
+import type { AiSdkModel, Endpoint } from './source.js';
 
 /** `compatible` is built on `@ai-sdk/openai-compatible`, or may be; `openai` is OpenAI's or Azure's own package. */
 export type Dialect = 'compatible' | 'openai' | 'anthropic' | 'other';
@@ -14,12 +15,20 @@ export interface Target {
   readonly dialect: Dialect;
   /** The same after a restart, and free of secrets. */
   readonly name: string;
+  /** The same object for every request of a session, by which to remember what the endpoint wants. */
+  readonly source: AiSdkModel | Endpoint;
 }
 
 export async function targetOf(source: AiSdkModel | Endpoint): Promise<Target> {
   if ('doStream' in source) {
     const name = `${source.provider} ${source.modelId}`;
-    return { model: source as LanguageModelV3, version: source.specificationVersion, dialect: dialectOf(source), name };
+    return {
+      model: source as LanguageModelV3,
+      version: source.specificationVersion,
+      dialect: dialectOf(source),
+      name,
+      source,
+    };
   }
   const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');
   const baseURL = endpointUrl(source.baseUrl);
@@ -33,23 +42,31 @@ export async function targetOf(source: AiSdkModel | Endpoint): Promise<Target> {
     fetch: (url, init) => (source.fetchImpl ?? fetch)(url, { ...init, redirect: 'manual' }),
   });
   const name = `${baseURL} ${source.model}`;
-  return { model: provider.chatModel(source.model), version: 'v3', dialect: 'compatible', name };
+  return { model: provider.chatModel(source.model), version: 'v3', dialect: 'compatible', name, source };
 }
 
 /** The options that make this target send `prompt_cache_key`, if it has the field. */
-export function cacheKeyOptions({ dialect, model }: Target, key: string): SharedV3ProviderOptions | undefined {
+export function cacheKeyOptions({ dialect, model }: Target, key: string): ProviderOptions | undefined {
   if (dialect === 'openai') return { openai: { promptCacheKey: key } };
-  if (dialect !== 'compatible') return undefined;
+  return dialect === 'compatible' ? bodyFields(model, { prompt_cache_key: key }) : undefined;
+}
+
+/** The options that make a compatible model add `fields` to the request's body. */
+export function bodyFields(model: LanguageModelV3, fields: ProviderOptions[string]): ProviderOptions {
   const [providerName = ''] = model.provider.split('.');
-  return { [providerName.trim()]: { prompt_cache_key: key } };
+  return { [providerName.trim()]: fields };
+}
+
+/** Whether `@ai-sdk/openai-compatible` itself speaks for this model, and not a package that knows the provider. */
+export function isGeneric(model: Pick<AiSdkModel, 'provider'>): boolean {
+  return model.provider.endsWith('.chat') && 'providerOptionsName' in model;
 }
 
 function dialectOf(model: AiSdkModel): Dialect {
   // The app names a compatible provider itself, perhaps `openai` or `anthropic`, so the name cannot decide first.
-  const isChat = model.provider.endsWith('.chat');
-  if (isChat && 'providerOptionsName' in model) return 'compatible';
+  if (isGeneric(model)) return 'compatible';
   if (/^(openai|azure)\./.test(model.provider)) return 'openai';
-  if (isChat) return 'compatible';
+  if (model.provider.endsWith('.chat')) return 'compatible';
   return /anthropic|\.messages$/.test(model.provider) || /claude/.test(model.modelId) ? 'anthropic' : 'other';
 }
 

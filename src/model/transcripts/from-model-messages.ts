@@ -1,7 +1,7 @@
 import { isAnyArrayBuffer, isUint8Array } from 'node:util/types';
 import type { Json } from '../../input/json.js';
 import { invalidOption, oneOf } from '../../input/options.js';
-import type { Block, ImageBlock, Message, ToolResultBlock } from '../messages.js';
+import { AI_SDK_PART, type Block, type ImageBlock, type Message, type ToolResultBlock } from '../messages.js';
 import {
   fieldsAt,
   imageOfDataUrl,
@@ -11,9 +11,6 @@ import {
   type Entry,
   type Fields,
 } from './transcript.js';
-
-/** The `provider` of an opaque block that holds a whole part of the AI SDK's. */
-export const AI_SDK_PART = 'ai-sdk';
 
 const checkRole = oneOf('system', 'user', 'assistant', 'tool');
 const checkOutput = oneOf('text', 'json', 'error-text', 'error-json', 'execution-denied', 'content');

@@ -1,6 +1,5 @@
 import { isRecord } from '../../input/options.js';
-import { textOf, type Block, type ToolResultBlock } from '../messages.js';
-import { AI_SDK_PART } from './from-model-messages.js';
+import { AI_SDK_PART, textOf, type Block, type ToolResultBlock } from '../messages.js';
 import { writeContent, writeTranscript, type Transcript } from './transcript.js';
 
 type TextPart = { type: 'text'; text: string };
