@@ -27,6 +27,28 @@ test('the main job names a bad line', async () => {
   expect([code, stderr]).toEqual([1, expect.stringContaining('Line 3')]);
 });
 
+test.each([
+  ['6', 'ai'],
+  ['7', 'ai-7'],
+])('the own loop stores every call and result on ai %s', async (_major, name) => {
+  const asModule = (source) => `data:text/javascript,${encodeURIComponent(source)}`;
+  const hooks = `import { writeSync } from 'node:fs';
+    export async function resolve(id, context, next) {
+      const resolved = await next(id.replace(/^ai(?=$|[/])/, '${name}'), context);
+      if (id === 'ai') writeSync(1, resolved.url + '\\n');
+      return resolved;
+    }`;
+  const preload = `import { register } from 'node:module'; register(${JSON.stringify(asModule(hooks))});`;
+  const options = { env: { ...env, NODE_OPTIONS: `--import=${asModule(preload)}` } };
+  const { code, stdout } = await runScript('examples/own-loop.mjs', [], options).ended;
+  expect([code, ...stdout.trim().split('\n')]).toEqual([
+    0,
+    expect.stringContaining(`/node_modules/${name}/`),
+    'Run 1: It is 4 degrees in Oslo. History: 4 messages, archive: 1 turns, lookups: 1, shutdown: completed',
+    'Run 2: It is 4 degrees in Oslo. History: 8 messages, archive: 2 turns, lookups: 1, shutdown: completed',
+  ]);
+});
+
 test('the shutdown hooks example saves the turn on Ctrl-C', async () => {
   const { child, printed, ended } = runScript('examples/shutdown-hooks.mjs');
   await printed('1 ');

@@ -5,10 +5,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createFileSessionStore, fromModelMessages, toModelMessages } from '@tansr/sdk';
 import { createNodeArchiveHost, createNodeCacheHost, shutdown } from '@tansr/sdk/extensions';
-import { simulateReadableStream, stepCountIs, streamText, tool } from 'ai';
+import { simulateReadableStream, streamText, tool } from 'ai';
 import { MockLanguageModelV3 } from 'ai/test';
 import { z } from 'zod';
 
+const MAX_STEPS = 5;
 const directory = await mkdtemp(join(tmpdir(), 'own-loop-'));
 const key = { id: 'example', bytes: randomBytes(32) };
 const sessionId = 'weather';
@@ -31,22 +32,27 @@ async function runApp(question) {
     inputSchema: z.object({ city: z.string() }),
     execute: ({ city }) => cacheHost.entries({ sessionId }).getOrCompute(`weather:${city}`, lookUpWeather),
   });
-  const prompt = { role: 'user', content: question };
-  const reply = streamText({
-    model: offlineModel(),
-    messages: [...toModelMessages({ messages: session.messages() }), prompt],
-    tools: { weather },
-    stopWhen: stepCountIs(5),
-    abortSignal: session.signal,
+  const answer = await session.turn(async (turn) => {
+    await turn.add(fromModelMessages([{ role: 'user', content: question }]).messages);
+    // One step a call: each is saved before the next starts, and `response.messages` is the same in `ai` 6 and 7.
+    for (let step = 1; ; step += 1) {
+      const reply = streamText({
+        model: offlineModel(),
+        messages: toModelMessages({ messages: session.messages() }),
+        tools: { weather },
+        abortSignal: turn.signal,
+      });
+      const { messages } = await reply.response;
+      await turn.add(fromModelMessages(messages).messages, { usage: await reply.usage });
+      if (messages.at(-1)?.role !== 'tool' || step === MAX_STEPS) return reply.text;
+    }
   });
-  const response = await reply.response;
-  await session.append(fromModelMessages([prompt, ...response.messages]).messages);
 
   await session.drain();
   const { records } = await archiveHost.readArchiveRecords({ sessionId });
   const saved = `History: ${session.messages().length} messages, archive: ${records.length} turns`;
   const { status } = await shutdown({ hosts: [cacheHost, archiveHost] });
-  return `${await reply.text} ${saved}, lookups: ${lookups}, shutdown: ${status}`;
+  return `${answer} ${saved}, lookups: ${lookups}, shutdown: ${status}`;
 }
 
 function lookUpWeather() {

@@ -83,3 +83,9 @@ test.each([
   expect(error.message).not.toContain('private');
   expect(requests).toHaveLength(1);
 });
+
+test('a wait that names no limit ends after 120 polls', async () => {
+  const { client, requests } = await clientOf(json(200, running));
+  expect(await client.wait(running)).toEqual({ task: running, reason: 'poll_limit' });
+  expect(requests).toHaveLength(120);
+});

@@ -1,6 +1,7 @@
 import { TansrSdkError } from '../errors.js';
 import { invalidOption } from '../input/options.js';
 import { guarded } from '../journal/faults.js';
+import { observe } from '../lifecycle/observe.js';
 import { runInside } from '../lifecycle/reentrancy.js';
 import type { Scope } from '../lifecycle/scope.js';
 import { Serial } from '../lifecycle/serial.js';
@@ -57,7 +58,7 @@ export class History {
       new WriteBehind(scope, {
         name: 'store commit',
         phase: 'store_commit',
-        write: () => this.#commit(historyLease),
+        write: () => observe('commit', () => this.#commit(historyLease)),
         onError: (cause) => events.emitError('store', cause),
       });
   }
@@ -86,7 +87,13 @@ export class History {
 
   /** Resolves once the history as it is now is durable in the store, and rejects if it cannot be. */
   async saved(): Promise<void> {
-    await guarded('store', async () => this.#commits?.flush());
+    const { scope, historyLease } = this.#parts;
+    if (!historyLease) return;
+    await guarded('store', async () => {
+      await this.#commits?.flush();
+      // An app's own store may buffer its commits.
+      await scope.include('store flush', 'store_flush', this.#flushStore(historyLease));
+    });
   }
 
   endTurn(state: TurnState, usage?: Usage): void {
@@ -135,13 +142,7 @@ export class History {
         await operations();
         await this.#commits?.settled();
         this.#isFlushAhead = false;
-        // No one waiter's budget is passed on: it would end the flush for the others too.
-        if ((await historyLease.flush({ timeoutMs: Infinity, signal: scope.fence })) === false) {
-          throw new TansrSdkError(
-            'storage_failed',
-            "The store's flush answered false. Check the store, and drain again.",
-          );
-        }
+        await this.#flushStore(historyLease);
       },
       onError: (cause) => events.emitError('store', cause),
     });
@@ -163,6 +164,13 @@ export class History {
     this.#parts.links.forEach(tell);
     this.save();
     this.#callBack(reason);
+  }
+
+  async #flushStore(historyLease: HistoryLease): Promise<void> {
+    // No one waiter's budget is passed on: it would end the flush for the others too.
+    if ((await historyLease.flush({ timeoutMs: Infinity, signal: this.#parts.scope.fence })) === false) {
+      throw new TansrSdkError('storage_failed', "The store's flush answered false. Check the store, and drain again.");
+    }
   }
 
   #requestFlush(): void {

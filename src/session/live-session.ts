@@ -2,6 +2,7 @@ import { hasCode, TansrSdkError } from '../errors.js';
 import { callback, checkOptions, integer, invalidOption, nonEmptyText, required } from '../input/options.js';
 import { spentError, untilAborted } from '../lifecycle/budget.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
+import { observe } from '../lifecycle/observe.js';
 import { Pacer } from '../lifecycle/pacer.js';
 import { drainRules, type DrainOptions, type Phase, type Receipt } from '../lifecycle/receipt.js';
 import { refuseReentry, runInside } from '../lifecycle/reentrancy.js';
@@ -76,7 +77,13 @@ export class LiveSession implements Session {
     return this.#change('turn', 'query', async () => {
       callback(loop, "turn's first argument");
       checkOptions('turn', options, ownTurnRules);
-      return this.#enqueue((turn) => runOwnTurn(this.#parts, turn, loop), options.signal);
+      const perform = (turn: Operation): Promise<T> =>
+        observe(
+          'turn',
+          () => runOwnTurn(this.#parts, turn, loop),
+          () => turn.abortedAs ?? 'completed',
+        );
+      return this.#enqueue(perform, options.signal);
     });
   }
 
@@ -194,7 +201,13 @@ export class LiveSession implements Session {
     const agent = agentForTurn(this.#requireAgent(call), this.#parts.modelSource, options, call);
     const message = toPromptMessage(prompt, `${call}.prompt`);
     return agent.scope.include('turn', 'query', () => {
-      const result = this.#enqueue((turn) => runTurn(agent, turn, message), options.signal);
+      const perform = (turn: Operation): Promise<TurnResult> =>
+        observe(
+          'turn',
+          () => runTurn(agent, turn, message),
+          ({ reason }) => reason,
+        );
+      const result = this.#enqueue(perform, options.signal);
       if (onRefused) result.catch(onRefused);
       return result;
     });
@@ -240,7 +253,11 @@ export class LiveSession implements Session {
     if (options.timeoutMs !== 0 || options.force) refuseReentry(scope, `${call}()`);
     const drain = (): Promise<Receipt> => {
       close?.();
-      return scope.drain(options);
+      return observe(
+        'drain',
+        () => scope.drain(options),
+        ({ status }) => status,
+      );
     };
     // The flush is pending before the close, so that the leases outlast it.
     return options.flushStore ? history.flushDuring(drain, () => this.#operationsEnded()) : drain();
