@@ -57,7 +57,7 @@ describe("the app's own turn", () => {
     });
     await step.reached;
     const stopping = shutdown({ hosts: app.hosts, graceMs });
-    setTimeout(step.open, 10);
+    setTimeout(() => step.open(), 10);
     expect((await stopping).status).toBe('completed');
     expect(textsOf((await app.store.get('s')).messages)).toEqual(['ask', 'late']);
     expect(await recordsOf(world({ root: app.root }))).toMatchObject([{ turnState }]);

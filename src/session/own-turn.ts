@@ -17,7 +17,7 @@ export interface OwnTurn {
    * Adds to the history at once. Resolves when the messages are durable in the store, and rejects if they cannot be;
    * after a failed commit they stay in the history, so do not add them again. `usage` is summed for the turn's record.
    */
-  add(messages: readonly Message[], options?: { readonly usage?: Partial<Usage> }): Promise<void>;
+  readonly add: (messages: readonly Message[], options?: { readonly usage?: Partial<Usage> }) => Promise<void>;
 }
 
 export type OwnLoop<T> = (turn: OwnTurn) => T | PromiseLike<T>;
