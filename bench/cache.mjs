@@ -1,15 +1,38 @@
 import { randomBytes } from 'node:crypto';
 import cacache from 'cacache';
 import { Keyv } from 'keyv';
-import { ours } from './contenders.mjs';
-import { faster, inTurn, mean, newDirectory, textOf, timeEach, timeMs } from './measure.mjs';
+import { createNodeCacheHost } from '../dist/extensions/index.js';
+import { completed, key as appKey, ours } from './contenders.mjs';
+import { costs, faster, inTurn, mean, newDirectory, textOf, timeEach, timeMs } from './measure.mjs';
 
 export default async function () {
   return [
     faster('Cache memory hit', "Keyv's memory store", await memoryHits(), 5, 'gets/s'),
     ...(await writeAndRead('2 KiB', 2048, 500, 2)),
     ...(await writeAndRead('1 MiB', 2 ** 20, 30, undefined)),
+    await setsOnFullCache(),
   ];
+}
+
+/** All at once, in a cache that has room for just that many. */
+export async function setsOnFullCache(rounds = 3) {
+  const count = 20_000;
+  const setsMs = (isFull) => async () => {
+    const app = ours();
+    const medium = { directory: newDirectory(), key: appKey, maxBytes: count * 4096 };
+    const host = createNodeCacheHost({ store: app.store, cache: medium });
+    const session = await host.open({ mode: 'fresh' });
+    const entries = host.entries({ sessionId: session.sessionId });
+    const value = randomBytes(4000);
+    const setAll = (prefix) =>
+      Promise.all(Array.from({ length: count }, (_, index) => entries.set(`${prefix} ${index}`, value)));
+    if (isFull) await setAll('earlier');
+    const elapsedMs = await timeMs(() => setAll('key'));
+    if (await entries.get('earlier 0')) throw new Error('The cache was not full.');
+    await completed(session.closeAsync());
+    return elapsedMs;
+  };
+  return costs('20,000 sets on a full cache', 'An empty cache', await inTurn(rounds, setsMs(true), setsMs(false)), 2);
 }
 
 async function memoryHits() {

@@ -1,9 +1,10 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import fs, { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, jest, test } from '@jest/globals';
 import { Keyv } from 'keyv';
 import { filesBelow } from '../support/basics.js';
 import { contentsOf, entriesSuite } from '../support/entries-suite.js';
+import { media } from '../support/media.js';
 import { outcomeOf, world } from '../support/world.js';
 
 describe('on the default medium', () => {
@@ -22,6 +23,62 @@ describe('on the default medium', () => {
     const second = await app.open('s');
     expect(await app.cache.entries({ sessionId: 's' }).getOrCompute('k', () => 'again')).toBe('again');
     await second.closeAsync();
+  });
+
+  test('the old value is not served after an overwrite that failed, even if it could not be removed', async () => {
+    const app = world();
+    const first = await app.open('s');
+    const entries = app.cache.entries({ sessionId: 's' });
+    await entries.set('k', 'old');
+    for (const call of ['writeFileSync', 'unlinkSync']) {
+      const real = fs[call];
+      jest.spyOn(fs, call).mockImplementation((path, ...rest) => {
+        if (String(path).includes('blobs')) throw Object.assign(new Error('EIO'), { code: 'EIO' });
+        return real(path, ...rest);
+      });
+    }
+    expect(await outcomeOf(entries.set('k', 'new'))).toBe('storage_failed');
+    expect((await first.closeAsync()).status).toBe('completed');
+    jest.restoreAllMocks();
+    const second = await app.open('s');
+    expect(await app.cache.entries({ sessionId: 's' }).get('k')).toBeUndefined();
+    await second.closeAsync();
+  });
+
+  test('damage to the log of an open session costs neither its turns nor its entries', async () => {
+    const app = world();
+    const session = await app.open('s');
+    await app.cache.entries({ sessionId: 's' }).set('k', 'value');
+    await session.run('hi');
+    await session.drain();
+    await media.damage(app.root, 'cache');
+    for (let turn = 0; turn < 90; turn += 1) expect((await session.run('hi')).reason).toBe('completed');
+    expect((await session.closeAsync()).status).toBe('completed');
+    const again = await app.open('s');
+    expect(await app.cache.entries({ sessionId: 's' }).get('k')).toBe('value');
+    await again.closeAsync();
+  });
+
+  test.each([
+    [
+      'one after another',
+      async (set) => {
+        for (let index = 0; index < 2000; index += 1) await set(index);
+      },
+    ],
+    ['all at once', (set) => Promise.all(Array.from({ length: 2000 }, (_, index) => set(index)))],
+  ])('many sets, %s, let the event loop turn', async (_, setAll) => {
+    const app = world();
+    const session = await app.open('s');
+    const entries = app.cache.entries({ sessionId: 's' });
+    await entries.set('first', 1);
+    let done = 0;
+    const seen = [];
+    const timer = setInterval(() => seen.push(done), 1);
+    await setAll((index) => entries.set(`key ${index}`, index).then(() => (done += 1)));
+    clearInterval(timer);
+    expect(seen.some((count) => count > 0 && count < 2000)).toBe(true);
+    await session.closeAsync();
   });
 
   test('entries are for the owner of a session that is open', async () => {
@@ -71,6 +128,19 @@ describe("on the app's Keyv", () => {
     expect(await entries.get('k')).toBeUndefined();
     void entries.set('k', 'unheard');
     expect(await session.closeAsync()).toMatchObject({ status: 'failed', failures: [{ code: 'cache_unavailable' }] });
+  });
+
+  test.each(FAULTS)('after an overwrite that %s, no later opening serves the old value', async (_, fault) => {
+    const { app, entries, broken, session } = await openBreakable();
+    await entries.set('k', 'old');
+    broken.set = broken.delete = fault;
+    expect(await outcomeOf(entries.set('k', 'new'))).toBe('cache_unavailable');
+    expect((await session.closeAsync()).status).toBe('completed');
+    broken.set = broken.delete = undefined;
+    const again = await app.open('s');
+    expect(await app.cache.entries({ sessionId: 's' }).get('k')).toBeUndefined();
+    await again.closeAsync();
+    expect(await contentsOf(app.cache, 's')).toHaveLength(1);
   });
 
   test.each(FAULTS.slice(2))('a get that %s is an error, not a miss', async (_, fault) => {

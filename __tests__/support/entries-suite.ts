@@ -1,7 +1,9 @@
-import { expect, test } from '@jest/globals';
+import { setTimeout } from 'node:timers/promises';
+import { afterEach, expect, jest, test } from '@jest/globals';
 import { coreOf } from '../../src/host/registry.js';
 import { assistant, gate } from './basics.js';
-import { outcomeOf, world } from './world.js';
+import { media } from './media.js';
+import { outcomeOf, textsOf, world } from './world.js';
 
 /** The files that an export gets from the cache. */
 export async function contentsOf(host, sessionId) {
@@ -15,6 +17,14 @@ export async function contentsOf(host, sessionId) {
 
 /** What entries promise on every medium. `medium()` gives the cache options; `dump(app)` all that the medium holds. */
 export function entriesSuite(medium, dump) {
+  afterEach(() => jest.restoreAllMocks());
+  const stepClock = (byMs) => {
+    jest.restoreAllMocks();
+    const now = Date.now;
+    jest.spyOn(Date, 'now').mockImplementation(() => now() + byMs);
+  };
+  const entryCount = async (app) => (await contentsOf(app.cache, 's')).length - 1;
+
   async function open(cache = {}, root) {
     const app = world({ root, cache: { ...medium(), ...cache } });
     const session = await app.open('s');
@@ -91,11 +101,83 @@ export function entriesSuite(medium, dump) {
     const first = await open();
     await first.entries.set('short', 1, { ttlMs: 20 });
     await first.entries.set('long', 1, { ttlMs: 600_000 });
-    await new Promise((resolve) => setTimeout(resolve, 30));
+    await setTimeout(30);
     expect(await first.entries.get('short')).toBeUndefined();
     const { entries, session } = await first.restart();
     expect([await entries.get('short'), await entries.get('long')]).toEqual([undefined, 1]);
     await session.closeAsync();
+  });
+
+  test('an entry that has expired stays so when the clock steps back', async () => {
+    const first = await open();
+    await first.entries.set('seen', 1, { ttlMs: 600_000 });
+    await first.entries.set('unseen', 1, { ttlMs: 20 });
+    stepClock(700_000);
+    expect(await first.entries.get('seen')).toBeUndefined();
+    stepClock(-700_000);
+    await setTimeout(30);
+    expect([await first.entries.get('seen'), await first.entries.get('unseen')]).toEqual([undefined, undefined]);
+    const { entries, session } = await first.restart();
+    expect([await entries.get('seen'), await entries.get('unseen')]).toEqual([undefined, undefined]);
+    await session.closeAsync();
+  });
+
+  test('expired entries leave the medium by the close, even of an opening that uses none', async () => {
+    const first = await open();
+    await first.entries.set('short', 1, { ttlMs: 1 });
+    await first.entries.set('long', 2, { ttlMs: 600_000 });
+    await first.entries.set('renewed', 0, { ttlMs: 1 });
+    await first.entries.set('renewed', 3);
+    await setTimeout(5);
+    const second = await first.restart();
+    expect(await entryCount(second.app)).toBe(2);
+    stepClock(700_000);
+    const { app, entries, session } = await second.restart();
+    expect([await entryCount(app), await entries.get('renewed')]).toEqual([1, 3]);
+    await session.closeAsync();
+  });
+
+  test('a damaged log gives a warning and a cold cache, whose key opens no earlier entry', async () => {
+    const first = await open();
+    await first.session.run('one');
+    await first.entries.set('k', 'old');
+    await first.session.closeAsync();
+    const before = await first.app.cache.readCacheContinuity('s');
+    await media.damage(first.app.root, 'cache');
+
+    const second = await open({}, first.app.root);
+    expect(await second.entries.get('k')).toBeUndefined();
+    expect((await second.app.cache.readCacheContinuity('s')).relationshipId).not.toBe(before.relationshipId);
+    await second.session.run('two');
+    await second.entries.set('k', 'new');
+    const { entries, session } = await second.restart();
+    const warnings = [];
+    for await (const { type, code } of second.session.events) if (type === 'session.warning') warnings.push(code);
+    expect(warnings).toEqual(['cache_corrupted']);
+    expect(await entries.get('k')).toBe('new');
+    expect(textsOf(session.messages())).toEqual(['one', 're: one', 'two', 're: two']);
+    await session.closeAsync();
+  });
+
+  test('a compute that waits for its own key is refused, directly or through another', async () => {
+    const { entries, session } = await open();
+    const through = (key, next, ready) =>
+      entries.getOrCompute(key, async () => (await ready(), entries.getOrCompute(next, () => 1)));
+    expect(await outcomeOf(through('self', 'self', () => {}))).toBe('drain_reentrant');
+    const [a, b] = [gate(), gate()];
+    const circle = [through('a', 'b', a.pass), through('b', 'a', b.pass)].map(outcomeOf);
+    await Promise.all([a.reached, b.reached]);
+    for (const held of [a, b]) held.open();
+    expect(await Promise.all(circle)).toEqual(['drain_reentrant', 'drain_reentrant']);
+    expect(await Promise.all([through('x', 'shared', () => {}), through('y', 'shared', () => {})])).toEqual([1, 1]);
+    expect((await session.closeAsync()).status).toBe('completed');
+  });
+
+  test('a small entry counts as a block of the disk, also in a burst', async () => {
+    const { app, entries, session } = await open({ maxBytes: 20 * 4096 });
+    await Promise.all(Array.from({ length: 100 }, (_, index) => entries.set(`key ${index}`, index)));
+    await session.closeAsync();
+    expect(await entryCount(app)).toBe(20);
   });
 
   test('overlapping getOrCompute calls compute once, and a failure is not remembered', async () => {
@@ -142,7 +224,7 @@ export function entriesSuite(medium, dump) {
     const { entries, session } = await open({ maxBytes: 2500 });
     await entries.set('good', 'g'.repeat(1000));
     await entries.set('short', 's'.repeat(1000), { ttlMs: 1 });
-    await new Promise((resolve) => setTimeout(resolve, 5));
+    await setTimeout(5);
     expect(await entries.get('short')).toBeUndefined();
     await entries.set('next', 'n'.repeat(1000));
     expect(await entries.get('good')).toBe('g'.repeat(1000));

@@ -10,7 +10,7 @@ import type { Owner } from '../store/ownership.js';
 import { BorrowedKeyv, type KeyvLike } from './borrowed-keyv.js';
 import { contentFiles, type ContentFile } from './contents.js';
 import { notOpen, SessionEntries, type Entries } from './entries.js';
-import { emptyState, readState, type RelationshipState } from './relationship-log.js';
+import { emptyState, readState, salvageState, type RelationshipState } from './relationship-log.js';
 import { Relationship, relationshipIdOf } from './relationship.js';
 import { shelfInJournal } from './shelf.js';
 import { createMemoryTier, Tiers, type MemoryTier } from './tiers.js';
@@ -49,7 +49,7 @@ export class Cache {
   readonly core: HostCore;
   readonly #medium: CacheMedium;
   readonly #open = new Map<string, OpenSession>();
-  #memory: Promise<MemoryTier> | undefined;
+  #memory: MemoryTier | undefined;
 
   constructor(options: CacheHostOptions) {
     this.#medium = options.cache;
@@ -84,8 +84,19 @@ export class Cache {
   }
 
   async #join(log: LogWriter, session: JoiningSession): Promise<HostLink> {
-    const relationship = await Relationship.join(log, session);
+    const relationship = new Relationship(log, session, await this.#stateToJoin(log, session));
     const entries = new SessionEntries(session.scope, () => this.#openTiers(log, relationship));
+    session.scope.own({
+      name: 'cache entries',
+      phase: 'host',
+      // It only starts work, which the leases wait for and nothing else need.
+      usedBy: [],
+      release: (forced) => {
+        if (forced.aborted) return;
+        if (entries.wasUsed || [...relationship.expiries.values()].some((time) => time <= Date.now())) entries.sweep();
+        void relationship.saveExpiries();
+      },
+    });
     this.#open.set(session.sessionId, { owner: session.identity, relationship, entries });
     return {
       promptCache: relationship.promptCache,
@@ -98,11 +109,31 @@ export class Cache {
     };
   }
 
+  /** A damaged cache starts again under a new data key, so that no entry that its log can no longer name is readable. */
+  async #stateToJoin(log: LogWriter, session: JoiningSession): Promise<RelationshipState> {
+    if (!log.found?.exists) return emptyState();
+    const { state, isDamaged } = await log.read(salvageState);
+    if (!isDamaged) return state;
+    const { attributes, createdAt } = log.header;
+    // A Keyv that is down must not keep the session shut.
+    await this.#borrowedKeyv(log)
+      ?.erase([...state.entrySizes.keys()])
+      .catch(() => {});
+    await log.remove();
+    await log.create({ attributes, createdAt });
+    session.warn(
+      'cache_corrupted',
+      "The cache's log was damaged, so the cache starts empty. The history is not affected.",
+    );
+    return emptyState();
+  }
+
   async #openTiers(log: LogWriter, relationship: Relationship): Promise<Tiers> {
     const { maxMemoryBytes = 64 * 2 ** 20, maxBytes = 256 * 2 ** 20 } = this.#medium;
-    const memory = await (this.#memory ??= createMemoryTier(maxMemoryBytes));
+    const { LRUCache: Lru } = await import('lru-cache');
+    const memory = (this.#memory ??= createMemoryTier(Lru, maxMemoryBytes));
     const shelf = this.#borrowedKeyv(log)?.asShelf(relationship, () => log.touch()) ?? (await shelfInJournal(log));
-    return Tiers.open({ memory, shelf, dataKey: log.dataKey as SealingKey, maxBytes });
+    return new Tiers({ Lru, memory, shelf, relationship, dataKey: log.dataKey as SealingKey, maxBytes });
   }
 
   async *#contents(log: LogReader): AsyncGenerator<ContentFile> {
@@ -117,13 +148,14 @@ export class Cache {
 
   async #eraseEntries(log: LogWriter): Promise<void> {
     if (!log.found?.header) return;
-    const state = emptyState();
+    let state: RelationshipState;
+    // Neither damage nor a lost key may make a session undeletable. What they hide is erased with the data key.
     try {
-      await log.read((reader) => readState(reader, state));
+      ({ state } = await log.read(salvageState));
     } catch (error) {
-      // Neither a lost key nor damage may make a session undeletable. What they hide is erased with the data key.
+      if (hasCode(error, 'cache_corrupted')) return;
       if (!this.#medium.keyv && hasCode(error, 'key_missing', 'key_mismatch')) return;
-      if (!hasCode(error, 'cache_corrupted')) throw error;
+      throw error;
     }
     // The log is the only list of them, so once it is gone nobody could remove them.
     const keyv = state.entrySizes.size > 0 ? this.#requireKeyv(log, 'erased') : this.#borrowedKeyv(log);

@@ -2,6 +2,7 @@ import { TansrSdkError } from '../errors.js';
 import { callback, checkOptions, rule, type Rules } from '../input/options.js';
 import type { Scope } from '../lifecycle/scope.js';
 import { failUnlessHeard } from '../lifecycle/unless-heard.js';
+import { Computation } from './computation.js';
 import { handOut, toEntry, type Entry, type EntryValue } from './entry-value.js';
 import type { Tiers } from './tiers.js';
 
@@ -33,7 +34,7 @@ export class SessionEntries implements Entries {
   readonly #scope: Scope;
   readonly #openTiers: () => Promise<Tiers>;
   /** A `set` or `delete` takes its key out of here: a result from before it is stale, and is not stored. */
-  readonly #computing = new Map<string, Promise<Entry>>();
+  readonly #computing = new Map<string, Computation>();
   #opening: Promise<Tiers> | undefined;
   #tiers: Tiers | undefined;
   #closed = false;
@@ -68,8 +69,17 @@ export class SessionEntries implements Entries {
     callback(compute, 'entries.getOrCompute.compute');
     checkOptions('entries.getOrCompute', options, entryRules);
     const entry =
-      this.#tiers?.fromMemory(key) ?? (await (this.#computing.get(key) ?? this.#compute(key, compute, options)));
+      this.#tiers?.fromMemory(key) ?? (await (this.#computing.get(key) ?? this.#compute(key, compute, options)).join());
     return handOut(entry) as T;
+  }
+
+  /** What cannot be removed now is never served, and the next close tries again. */
+  sweep(): void {
+    void this.#scope.include('cache sweep', 'host', () => this.#withTiers((tiers) => tiers.sweep()));
+  }
+
+  get wasUsed(): boolean {
+    return this.#opening !== undefined;
   }
 
   /** Memory entries and the data key go with the lease. */
@@ -79,10 +89,10 @@ export class SessionEntries implements Entries {
     this.#tiers = this.#opening = undefined;
   }
 
-  #compute(key: string, compute: () => unknown, { ttlMs }: EntryOptions): Promise<Entry> {
+  #compute(key: string, compute: () => unknown, { ttlMs }: EntryOptions): Computation {
     this.#check('getOrCompute', key);
     const isCurrent = (): boolean => this.#computing.get(key) === computing;
-    const computing: Promise<Entry> = this.#scope.include('cache compute', 'host', async () => {
+    const run = async (): Promise<Entry> => {
       try {
         const stored = await this.#read('getOrCompute', key);
         if (stored) return stored;
@@ -92,7 +102,8 @@ export class SessionEntries implements Entries {
       } finally {
         if (isCurrent()) this.#computing.delete(key);
       }
-    });
+    };
+    const computing: Computation = new Computation(() => this.#scope.include('cache compute', 'host', run));
     this.#computing.set(key, computing);
     return computing;
   }

@@ -22,10 +22,6 @@ export function toEntry(value: unknown, ttlMs: number | undefined, path: string)
   return { value: copyBytes(value), expiresAt };
 }
 
-export function isExpired({ expiresAt }: Entry): boolean {
-  return expiresAt !== Infinity && expiresAt <= Date.now();
-}
-
 /** Bytes cannot be frozen, so each caller gets its own. */
 export function handOut({ value }: Entry): EntryValue {
   return ArrayBuffer.isView(value) ? copyBytes(value) : value;

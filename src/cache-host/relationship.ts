@@ -4,11 +4,12 @@ import { WriteBehind } from '../lifecycle/write-behind.js';
 import type { PromptCache } from '../model/client.js';
 import type { Answer } from '../session/answer.js';
 import type { JoiningSession } from '../session/host-link.js';
-import { applySizes, emptyState, readState, toRecords } from './relationship-log.js';
+import { applyChanges, salvageState, toRecords, weightOf } from './relationship-log.js';
 import type { EndedRequest, RelationshipRecord, RelationshipState } from './relationship-log.js';
 
 /** The log is compacted at this many records, and later where many entries make a compaction costly. */
 const COMPACT_AT_RECORDS = 112;
+const EXPIRIES_AT_ONCE = 1000;
 
 /** Derived from the data key: stable across restarts, and new after a delete. */
 export function relationshipIdOf(dataKey: SealingKey | undefined): string {
@@ -20,21 +21,28 @@ export function promptCacheKeyOf(dataKey: SealingKey | undefined): string {
   return (dataKey as SealingKey).nameOf('prompt cache');
 }
 
-/** What an open session must not lose of its cache: its requests, and which entries a borrowed Keyv may hold. */
+/** What an open session must not lose of its cache: its requests, which entries a Keyv may hold, and when they expire. */
 export class Relationship {
   readonly writes: WriteBehind;
   readonly promptCache: PromptCache;
   readonly entrySizes: Map<string, number>;
+  readonly expiries: Map<string, number>;
   /** The requests that have left and not ended. */
   readonly underWay: Set<string> = new Set();
   readonly #log: LogWriter;
   readonly #unwritten: RelationshipRecord[] = [];
-  #recordCount: number;
+  readonly #session: JoiningSession;
+  readonly #rejectedBy: Set<string>;
+  readonly #unwrittenExpiries = new Map<string, number | null>();
+  #weight: number;
 
-  private constructor(log: LogWriter, session: JoiningSession, state: RelationshipState) {
+  constructor(log: LogWriter, session: JoiningSession, state: RelationshipState) {
     const { rejectedBy } = state;
     this.#log = log;
-    this.#recordCount = state.recordCount;
+    this.#session = session;
+    this.#rejectedBy = rejectedBy;
+    this.#weight = state.weight;
+    this.expiries = state.expiries;
     this.entrySizes = state.entrySizes;
     this.writes = new WriteBehind(session.scope, {
       name: 'cache write',
@@ -50,10 +58,6 @@ export class Relationship {
         rejectedBy.add(endpoint);
       },
     };
-  }
-
-  static async join(log: LogWriter, session: JoiningSession): Promise<Relationship> {
-    return new Relationship(log, session, log.found?.exists ? await log.read(readState) : emptyState());
   }
 
   async requestLeaving(id: string): Promise<void> {
@@ -78,9 +82,24 @@ export class Relationship {
     if (this.entrySizes.has(name)) this.#setSize(name, null);
   }
 
+  /** It goes with the next write, so that a `set` costs no sync of its own. */
+  noteExpiry(name: string, expiresAt: number): void {
+    if ((this.expiries.get(name) ?? Infinity) === expiresAt) return;
+    const time = expiresAt === Infinity ? null : expiresAt;
+    applyChanges(this.expiries, [[name, time]]);
+    this.#unwrittenExpiries.set(name, time);
+    if (this.#session.scope.closed || this.#unwrittenExpiries.size >= EXPIRIES_AT_ONCE) void this.saveExpiries();
+  }
+
+  /** Never rejects: a failure stands in the receipt. */
+  async saveExpiries(): Promise<void> {
+    if (this.#unwrittenExpiries.size > 0) void this.writes.request();
+    await this.writes.settled();
+  }
+
   #setSize(name: string, sizeBytes: number | null): void {
     const sizes = [[name, sizeBytes]] as const;
-    applySizes(this.entrySizes, sizes);
+    applyChanges(this.entrySizes, sizes);
     void this.#add({ t: 'entries', sizes });
   }
 
@@ -90,16 +109,26 @@ export class Relationship {
   }
 
   async #write(): Promise<void> {
+    if (this.#unwrittenExpiries.size > 0) this.#unwritten.push({ t: 'expiries', times: [...this.#unwrittenExpiries] });
+    this.#unwrittenExpiries.clear();
     const records = this.#unwritten.slice();
     if (records.length > 0) await this.#log.append(records.map((record) => JSON.stringify(record)));
     this.#unwritten.splice(0, records.length);
-    this.#recordCount += records.length;
+    this.#weight += weightOf(records);
+    const limit = COMPACT_AT_RECORDS + 2 * (this.entrySizes.size + this.expiries.size);
     // Between requests where there is a choice, since a request waits for this write.
-    const limit = (COMPACT_AT_RECORDS + this.entrySizes.size) * (records.at(-1)?.t === 'leaving' ? 1.5 : 1);
-    if (this.#recordCount < limit) return;
-    const compacted = toRecords(await this.#log.read(readState));
+    if (this.#weight >= limit * (records.at(-1)?.t === 'leaving' ? 1.5 : 1)) await this.#compact();
+  }
+
+  /** Only the requests are read back, so damage costs no more than some of those. */
+  async #compact(): Promise<void> {
+    const { state, isDamaged } = await this.#log.read(salvageState);
+    const { entrySizes, expiries } = this;
+    const compacted = toRecords({ ...state, entrySizes, expiries, rejectedBy: this.#rejectedBy });
     await this.#log.replace(compacted.map((record) => [JSON.stringify(record)]));
-    this.#recordCount = compacted.length;
+    this.#weight = weightOf(compacted);
+    if (isDamaged)
+      this.#session.warn('cache_corrupted', "The cache's log was damaged, and has lost some earlier requests.");
   }
 }
 

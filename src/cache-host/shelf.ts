@@ -36,7 +36,12 @@ export async function shelfInJournal(log: LogWriter): Promise<Shelf> {
   return {
     found: blobs.map(({ name, sizeBytes }) => [name, sizeBytes]),
     get: (name) => keyv.get(name),
-    set: (name, bytes) => keyv.set(name, bytes),
+    set: (name, bytes) =>
+      keyv.set(name, bytes).catch(async (error: unknown) => {
+        // On a full disk, the part that was written is what keeps the log from recording the failure.
+        await keyv.delete(name).catch(() => {});
+        throw error;
+      }),
     delete: (name) => keyv.delete(name),
   };
 }
