@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
@@ -9,6 +10,7 @@ import { toolSession } from '../support/mcp.js';
 import { freePort } from '../support/services.mjs';
 import { outcomeOf } from '../support/world.js';
 
+const MODERN = { resultType: 'complete', ttlMs: 0, cacheScope: 'private' };
 const stops = [];
 afterEach(() => Promise.all(stops.splice(0).map((stop) => stop())));
 
@@ -99,17 +101,95 @@ test("a connectFactory's close is its own evidence, and only what failed is clos
   });
 });
 
-test('a host connects anew for the next session once a restarted server has forgotten it', async () => {
+test('a call is answered by a server that has restarted and forgotten the session', async () => {
   const port = await freePort();
   const { inline, stop } = await realHttpServer(port);
-  await using mcp = createMcpHost(inline);
-  const first = await toolSession({ mcp });
+  const { call, warnings } = await toolSession({ mcp: inline });
   await stop();
   await realHttpServer(port);
-  const lost = await first.call('mcp__all__echo', { message: 'hello' });
-  await first.session.closeAsync();
-  const second = await toolSession({ mcp });
-  const { content } = await second.call('mcp__all__echo', { message: 'hello' });
-  await second.session.closeAsync();
-  expect([lost.isError, content]).toEqual([true, 'Echo: hello']);
+  expect((await call('mcp__all__echo', { message: 'hello' })).content).toBe('Echo: hello');
+  expect(await warnings()).toEqual([expect.stringMatching(/^mcp_server_restarted/)]);
+});
+
+/** `onCall(response, reply, args)` answers a call. With `isModern` it speaks only the 2026-07-28 protocol. */
+async function sessionServer(onCall, { isModern = false } = {}) {
+  const sessions = new Set();
+  const server = createServer(async (request, response) => {
+    if (request.method !== 'POST') return response.writeHead(405).end();
+    const { id, method, params } = await json(request);
+    const send = (status, body, headers) =>
+      response
+        .writeHead(status, { 'content-type': 'application/json', ...headers })
+        .end(JSON.stringify({ jsonrpc: '2.0', id, ...body }));
+    const reply = (result, headers) => send(200, { result: { ...(isModern && MODERN), ...result } }, headers);
+    const hello = { capabilities: { tools: {} }, serverInfo: { name: 'small', version: '1' } };
+    if (isModern && request.headers['mcp-protocol-version'] !== '2026-07-28') {
+      return send(400, { error: { code: -32022, message: 'Unsupported', data: { supported: ['2026-07-28'] } } });
+    }
+    if (method === 'server/discover') return reply({ ...hello, supportedVersions: ['2026-07-28'] });
+    if (method === 'initialize') {
+      const session = randomUUID();
+      sessions.add(session);
+      return reply({ ...hello, protocolVersion: params.protocolVersion }, { 'mcp-session-id': session });
+    }
+    if (!isModern && !sessions.has(request.headers['mcp-session-id'])) return response.writeHead(404).end();
+    if (id === undefined) return response.writeHead(202).end();
+    if (method === 'tools/list')
+      return reply({ tools: [{ name: 't', inputSchema: { type: 'object' } }, { name: 'bad' }] });
+    return onCall(response, (text) => reply({ content: [{ type: 'text', text }] }), params.arguments);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  stops.push(() => server.close().closeAllConnections());
+  const url = `http://127.0.0.1:${server.address().port}`;
+  return { sessions, url, inline: { servers: { s: { transport: 'http', url } } } };
+}
+
+test.each(['end', 'destroy'])('a call fails at once, and is not repeated, when its stream meets an %s', async (how) => {
+  let calls = 0;
+  const { inline } = await sessionServer((response, reply) => {
+    if ((calls += 1) > 1) return reply('fine');
+    return response.writeHead(200, { 'content-type': 'text/event-stream' }).write(': wait\n\n', () => response[how]());
+  });
+  const { session, call } = await toolSession({ mcp: inline });
+  expect(await call('mcp__s__t')).toMatchObject({ isError: true, content: expect.stringMatching(/cut off.*unknown/) });
+  expect([(await call('mcp__s__t')).content, calls]).toEqual(['fine', 2]);
+  await session.closeAsync();
+});
+
+test('calls that meet an expired session share one new session, and each runs once', async () => {
+  const ran = [];
+  const { inline, sessions } = await sessionServer((_, reply, { n }) => ran.push(n) && reply(`did ${n}`));
+  await using mcp = createMcpHost(inline);
+  const users = await Promise.all([0, 1, 2].map(() => toolSession({ mcp })));
+  sessions.clear();
+  const results = await Promise.all(users.map(({ call }, n) => call('mcp__s__t', { n })));
+  await Promise.all(users.map(({ session }) => session.closeAsync()));
+  expect(results.map(({ content }) => content)).toEqual(['did 0', 'did 1', 'did 2']);
+  expect([ran.length, sessions.size]).toEqual([3, 1]);
+});
+
+test("a call may be silent for longer than fetch's own limit", async () => {
+  const { url } = await sessionServer((_, reply) => setTimeout(() => reply('late'), 2000));
+  const { stdout } = await runScript('__tests__/fixtures/mcp-impatient-app.mjs', [url]).ended;
+  expect(stdout).toBe('UND_ERR_HEADERS_TIMEOUT late\n');
+});
+
+test('a server that speaks only the 2026-07-28 protocol serves calls over HTTP', async () => {
+  const { inline } = await sessionServer((_, reply) => reply('new'), { isModern: true });
+  const { call, warnings } = await toolSession({ mcp: inline });
+  expect((await call('mcp__s__t')).content).toBe('new');
+  expect(await warnings()).toEqual([expect.stringMatching(/^mcp_tool_skipped: .*"bad"/)]);
+});
+
+test.each(['settles', 'is forced'])("a close is pending until the transport's own work %s", async (how) => {
+  const { inline } = await sessionServer();
+  let pending = 1;
+  const connectFactory = (_, { url }) =>
+    Object.assign(new StreamableHTTPClientTransport(new URL(url)), { settle: () => ({ pending }) });
+  const { session } = await toolSession({ mcp: { ...inline, connectFactory } });
+  const { pendingWork } = await session.closeAsync({ timeoutMs: 200 });
+  expect(pendingWork).toContainEqual(expect.objectContaining({ name: 'MCP server s' }));
+  if (how === 'settles') pending = 0;
+  const receipt = await session.closeAsync(how === 'settles' ? {} : { force: true, timeoutMs: 100 });
+  expect(receipt).toMatchObject({ status: how === 'settles' ? 'completed' : 'failed', pendingWork: [] });
 });

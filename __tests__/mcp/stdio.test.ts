@@ -91,19 +91,19 @@ test('a server gets its own env and none of our secrets, and may answer with a l
 test.each([
   ['crash', 'exited with code 3'],
   ['flood', 'flooded stderr'],
-])('a server that does %s gives a clear error, and a host starts it again for the next session', async (tool, why) => {
-  await using mcp = createMcpHost({ servers: { s: smallServer() } });
-  const first = await toolSession({ mcp });
-  const pid = (await first.call('mcp__s__pid')).content;
-  for (const name of [tool, 'pid']) {
-    expect(await first.call(`mcp__s__${name}`)).toMatchObject({ isError: true, content: expect.stringContaining(why) });
-  }
-  expect((await first.session.closeAsync()).status).toBe('completed');
-  const second = await toolSession({ mcp });
-  expect(Number((await second.call('mcp__s__pid')).content)).toBeGreaterThan(0);
-  expect(isAlive(pid)).toBe(false);
-  await second.session.closeAsync();
-});
+])(
+  'a server that does %s gives a clear error, starts again for the next call, and every borrower is told',
+  async (tool, why) => {
+    await using mcp = createMcpHost({ servers: { s: smallServer() } });
+    const [first, second] = [await toolSession({ mcp }), await toolSession({ mcp })];
+    const pid = (await first.call('mcp__s__pid')).content;
+    expect(await first.call(`mcp__s__${tool}`)).toMatchObject({ isError: true, content: expect.stringContaining(why) });
+    const [one, other] = await Promise.all([first.call('mcp__s__pid'), second.call('mcp__s__pid')]);
+    expect([isAlive(pid), isAlive(one.content), other.content]).toEqual([false, true, one.content]);
+    const told = [expect.stringMatching(`^mcp_server_restarted: .*${why}`)];
+    expect([await first.warnings(), await second.warnings()]).toEqual([told, told]);
+  },
+);
 
 test.each([
   [{ command: './no-such-program' }, 'ENOENT', 'ENOENT'],

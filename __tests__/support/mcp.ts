@@ -10,6 +10,8 @@ export const nodeServer = (path, ...args) => ({
 });
 
 export const smallServer = (...args) => nodeServer('__tests__/fixtures/small-mcp-server.mjs', ...args);
+export const scriptedServer = (script) =>
+  nodeServer('__tests__/fixtures/scripted-mcp-server.mjs', JSON.stringify(script));
 export const realServer = (name, ...args) =>
   nodeServer(`node_modules/@modelcontextprotocol/server-${name}/dist/index.js`, ...args);
 
@@ -25,7 +27,17 @@ export async function toolSession(options) {
     await session.run('go');
     return session.messages().at(-2).blocks[0];
   };
-  return { session, client, call };
+  /** Closes the session, and gives its warnings as `code: message`. */
+  const warnings = async () => {
+    await session.closeAsync();
+    const heard = [];
+    for await (const { type, code, message } of session.events) {
+      if (type === 'session.warning') heard.push(`${code}: ${message}`);
+    }
+    return heard;
+  };
+  const toolNames = () => client.requests.at(-1).tools.map(({ name }) => name);
+  return { session, client, call, warnings, toolNames };
 }
 
 /** The live processes whose line in `ps` (pid, state, command) matches. Zombies have ended. */

@@ -1,11 +1,11 @@
 import { TansrSdkError } from '../errors.js';
 import { checkOptions, type Rule } from '../input/options.js';
+import { onAbort } from '../lifecycle/abort.js';
 import { untilAborted } from '../lifecycle/budget.js';
 import { drainRules, type DrainOptions, type Receipt } from '../lifecycle/receipt.js';
 import { Scope } from '../lifecycle/scope.js';
-import type { Tool } from '../tools/tool.js';
 import { hostOptions, type McpHostOptions } from './options.js';
-import { Servers } from './servers.js';
+import { Servers, type ToolsListener } from './servers.js';
 
 export interface McpHost extends AsyncDisposable {
   /** `sessions_active` while borrowed. After a failure, retries only the servers that are not confirmed closed. */
@@ -51,11 +51,18 @@ export const mcpOptions: Rule = (value, path) => {
   if (!shared.has(value as object)) hostOptions(value, path);
 };
 
-/** If this rejects, closing and draining `scope` undoes what it started. */
-export async function attachMcp(mcp: McpOptions, scope: Scope, signal: AbortSignal): Promise<Tool[]> {
+/** Tells `listener` of the tools, now and whenever they change. If this rejects, closing and draining `scope` undoes what it started. */
+export async function attachMcp(
+  mcp: McpOptions,
+  scope: Scope,
+  signal: AbortSignal,
+  listener: ToolsListener,
+): Promise<void> {
   signal.throwIfAborted();
   const servers = borrowServers(mcp, scope) ?? ownServers(mcp as McpHostOptions, scope);
-  return untilAborted(signal).race('Connecting to the MCP servers', servers.tools());
+  await untilAborted(signal).race('Connecting to the MCP servers', servers.start());
+  signal.throwIfAborted();
+  onAbort(signal, servers.listen(listener));
 }
 
 function ownServers(options: McpHostOptions, scope: Scope): Servers {

@@ -1,8 +1,14 @@
 import type { Transport } from '@modelcontextprotocol/client';
-import { callback, httpUrl, integer, isRecord, listOf, nonEmptyText, oneOf } from '../input/options.js';
+import { boolean, callback, httpUrl, integer, isRecord, listOf, nonEmptyText, oneOf } from '../input/options.js';
 import { recordOf, required, shape, text, type Rule } from '../input/options.js';
+import type { Settling } from '../lifecycle/await-settled.js';
 
-export interface StdioServer {
+interface ServerOptions {
+  /** If it does not connect, the session goes on without it, with a warning. */
+  readonly optional?: boolean;
+}
+
+export interface StdioServer extends ServerOptions {
   readonly transport: 'stdio';
   readonly command: string;
   readonly args?: readonly string[];
@@ -10,7 +16,7 @@ export interface StdioServer {
   readonly env?: Readonly<Record<string, string>>;
 }
 
-export interface HttpServer {
+export interface HttpServer extends ServerOptions {
   readonly transport: 'http';
   readonly url: string;
   readonly headers?: Readonly<Record<string, string>>;
@@ -18,18 +24,21 @@ export interface HttpServer {
 
 export type McpServer = StdioServer | HttpServer;
 
+export type McpTransport = Transport & Settling;
+
 export interface McpHostOptions {
   readonly servers: Readonly<Record<string, McpServer>>;
-  /** Makes a server's transport in place of ours. */
-  readonly connectFactory?: (name: string, server: McpServer) => Transport | Promise<Transport>;
+  /** Makes a server's transport in place of ours: a new one each time that it is called. */
+  readonly connectFactory?: (name: string, server: McpServer) => McpTransport | Promise<McpTransport>;
   /** How long each graceful step of closing may take. Default 1500. */
   readonly killGraceMs?: number;
 }
 
 const transport = required(oneOf('stdio', 'http'));
-const http = shape({ transport, url: required(httpUrl), headers: recordOf(text) });
+const http = shape({ transport, optional: boolean, url: required(httpUrl), headers: recordOf(text) });
 const stdio = shape({
   transport,
+  optional: boolean,
   command: required(nonEmptyText),
   args: listOf(text),
   cwd: nonEmptyText,

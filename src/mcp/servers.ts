@@ -1,16 +1,22 @@
 import { setMaxListeners } from 'node:events';
 import { toSdkError } from '../errors.js';
 import type { Scope } from '../lifecycle/scope.js';
-import type { Tool } from '../tools/tool.js';
-import type { Connection } from './connection.js';
+import type { Tool, Warn } from '../tools/tool.js';
 import type { McpHostOptions } from './options.js';
+import type { Server } from './server.js';
+
+/** A session that uses the servers. */
+export interface ToolsListener {
+  /** All the servers' tools. */
+  readonly onTools: (tools: readonly Tool[]) => void;
+  readonly warn: Warn;
+}
 
 /** A set of servers that start together and close together. */
 export class Servers {
   readonly #options: McpHostOptions;
-  readonly #current = new Map<string, Connection>();
-  /** With their servers' names. Those that were replaced stay here until they are confirmed closed too. */
-  readonly #unconfirmed = new Map<Connection, string>();
+  readonly #servers = new Map<string, Server>();
+  readonly #listeners = new Set<ToolsListener>();
   readonly #closed = new AbortController();
   readonly #forced = new AbortController();
 
@@ -20,20 +26,25 @@ export class Servers {
   }
 
   /** Starts the servers that are not running. */
-  async tools(): Promise<Tool[]> {
-    const { Connection: Starting } = await import('./connection.js');
+  async start(): Promise<void> {
+    const { Server: Starting } = await import('./server.js');
     this.#closed.signal.throwIfAborted();
-    const tools = Object.keys(this.#options.servers).map((name) => {
-      const known = this.#current.get(name);
-      if (known && !known.isLost) return known.tools;
-      // If this fails, `release` tries again and reports it.
-      if (known) this.#close(known).catch(() => {});
-      const started = new Starting(name, this.#options, { closed: this.#closed.signal, forced: this.#forced.signal });
-      this.#current.set(name, started);
-      this.#unconfirmed.set(started, name);
-      return started.tools;
-    });
-    return (await Promise.all(tools)).flat();
+    const shared = { options: this.#options, closed: this.#closed.signal, forced: this.#forced.signal };
+    for (const name of Object.keys(this.#options.servers)) {
+      if (!this.#servers.has(name))
+        this.#servers.set(name, new Starting({ name, ...shared }, this.#onTools, this.#warn));
+    }
+    await Promise.all(Array.from(this.#servers.values(), (server) => server.start()));
+  }
+
+  /** Tells `listener` how things stand, and then of each change. Returns what stops that. */
+  listen(listener: ToolsListener): () => void {
+    for (const { warnings } of this.#servers.values()) {
+      for (const { code, message } of warnings) listener.warn(code, message);
+    }
+    listener.onTools(this.#tools());
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
   }
 
   /** Closes what is not yet confirmed closed, each under its name in `scope`'s receipt. */
@@ -42,20 +53,30 @@ export class Servers {
     if (forced.aborted) this.#forced.abort();
     else forced.addEventListener('abort', () => this.#forced.abort(), { once: true });
     const level = this.#options.connectFactory ? 'connector-close-promise' : 'transport-completion';
-    const closes = Array.from(this.#unconfirmed, ([connection, name]) =>
-      scope.include(`MCP server ${name}`, 'mcp_close', async () => {
-        await this.#close(connection).catch((error: unknown) => {
-          throw toSdkError(error, 'mcp_close_failed', `MCP server ${name} did not close`, 'Close again to retry.');
-        });
-        scope.addEvidence({ resource: 'mcp', level });
-      }),
+    const closes = [...this.#servers].flatMap(([name, server]) =>
+      Array.from(server.unconfirmed, (connection) =>
+        scope.include(`MCP server ${name}`, 'mcp_close', async () => {
+          await server.close(connection).catch((error: unknown) => {
+            throw toSdkError(error, 'mcp_close_failed', `MCP server ${name} did not close`, 'Close again to retry.');
+          });
+          scope.addEvidence({ resource: 'mcp', level });
+        }),
+      ),
     );
     await Promise.allSettled(closes);
     await Promise.all(closes);
   }
 
-  async #close(connection: Connection): Promise<void> {
-    await connection.close();
-    this.#unconfirmed.delete(connection);
+  #tools(): Tool[] {
+    return [...this.#servers.values()].flatMap(({ tools }) => tools);
   }
+
+  readonly #onTools = (): void => {
+    const tools = this.#tools();
+    for (const listener of this.#listeners) listener.onTools(tools);
+  };
+
+  readonly #warn: Warn = (code, message) => {
+    for (const listener of this.#listeners) listener.warn(code, message);
+  };
 }

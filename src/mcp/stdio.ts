@@ -9,15 +9,16 @@ import { TansrSdkError } from '../errors.js';
 import { MAX_VALUE_BYTES } from '../input/json.js';
 import { Budget } from '../lifecycle/budget.js';
 import type { StdioServer } from './options.js';
-import { HAS_GROUPS, ProcessGroup } from './process-group.js';
+import { HAS_GROUPS, ProcessTree } from './process-tree.js';
 
 const KILL_WAIT_MS = 5000;
 const LONGEST_POLL_MS = 50;
+const CANNOT_TELL = 'may have children, but the list of processes cannot be read. Free some file descriptors';
 const STDERR_TAIL_BYTES = 4096;
 /** More than this on stderr is a loop, not a log. */
 const FLOOD = { bytes: 64 * 2 ** 20, withinMs: 10_000 };
 
-/** Runs a server in a process group of its own. `close` resolves only when the group and its streams are gone. */
+/** Runs a server in a process group of its own. `close` resolves only when its tree and its streams are gone. */
 export class StdioTransport implements Transport {
   onclose?: Transport['onclose'];
   onerror?: Transport['onerror'];
@@ -29,7 +30,7 @@ export class StdioTransport implements Transport {
   readonly #server: StdioServer;
   readonly #graceMs: number;
   readonly #forced: AbortSignal;
-  #running: { child: ChildProcessWithoutNullStreams; group: ProcessGroup; streamsClosed: Promise<unknown> } | undefined;
+  #running: { child: ChildProcessWithoutNullStreams; tree: ProcessTree; streamsClosed: Promise<unknown> } | undefined;
   #closing: Promise<void> | undefined;
 
   constructor(server: StdioServer, graceMs: number, forced: AbortSignal) {
@@ -46,7 +47,7 @@ export class StdioTransport implements Transport {
     if (child.pid) {
       for (const emitter of [child, child.stdin, child.stdout, child.stderr]) emitter.on('error', this.#report);
       const streamsClosed = new Promise((resolve) => child.on('close', resolve)).then(() => this.onclose?.());
-      this.#running = { child, group: new ProcessGroup(child.pid, this.#report), streamsClosed };
+      this.#running = { child, tree: new ProcessTree(child, this.#report), streamsClosed };
       this.#readMessages(child);
       this.#watchStderr(child);
       child.on('exit', (code, signal) => {
@@ -71,6 +72,11 @@ export class StdioTransport implements Transport {
       this.#closing = undefined;
       throw error;
     }));
+  }
+
+  /** A call may have started processes. */
+  noteCall(): void {
+    this.#running?.tree.surveySoon();
   }
 
   readonly #report = (error: unknown): void => this.onerror?.(error as Error);
@@ -110,35 +116,43 @@ export class StdioTransport implements Transport {
   #kill(fate: string): void {
     this.fate ??= fate;
     this.#running?.child.stdout.destroy();
-    this.#running?.group.signal('SIGKILL');
+    this.#running?.tree.signal('SIGKILL');
   }
 
   async #stop(): Promise<void> {
     if (!this.#running) return;
-    const { child, group, streamsClosed } = this.#running;
-    const isGoneWithin = async (budget: Budget): Promise<boolean> => {
-      if ((await budget.wait(streamsClosed)) !== 'settled') return false;
-      for (let pollMs = 1; !group.isGone(); pollMs = Math.min(pollMs * 2, LONGEST_POLL_MS)) {
-        if (budget.spent) return false;
-        await budget.sleep(pollMs);
-      }
-      return true;
-    };
+    const { child, tree, streamsClosed } = this.#running;
+    const isGoneWithin = async (budget: Budget): Promise<boolean> =>
+      (await budget.wait(streamsClosed)) === 'settled' && holdsWithin(budget, () => tree.isGone());
     const grace = (): Budget => new Budget({ timeoutMs: this.#graceMs, signal: this.#forced });
+    const fail = (problem: string): TansrSdkError => {
+      // What is left is beyond our reach, and must not keep the app from exiting.
+      tree.unref();
+      for (const stream of [child.stdin, child.stdout, child.stderr]) (stream as Socket).unref();
+      return new TansrSdkError('mcp_close_failed', `MCP server process ${child.pid} ${problem}, and close again.`);
+    };
+
+    tree.isEnding = true;
+    // Before EOF: once the server has gone, nothing says which processes were its children.
+    const isSurveyed = await holdsWithin(grace(), () => tree.survey());
+    if (!isSurveyed && tree.isRootAlive && !this.#forced.aborted) throw fail(CANNOT_TELL);
 
     child.stdin.end();
     let isGone = await isGoneWithin(grace());
-    if (!isGone) group.signal('SIGTERM');
+    if (!isGone) tree.signal('SIGTERM');
     isGone ||= await isGoneWithin(grace());
-    if (!isGone) group.signal('SIGKILL');
+    if (!isGone) tree.signal('SIGKILL');
     isGone ||= await isGoneWithin(new Budget({ timeoutMs: KILL_WAIT_MS }));
-    if (group.isGone()) await group.endWatchdog();
-    if (isGone) return;
-    // Whatever holds them is beyond our reach, and must not keep the app from exiting.
-    for (const stream of [child.stdout, child.stderr]) (stream as Socket).unref();
-    const problem = group.isGone()
-      ? 'A process that left its group still holds the output of'
-      : 'SIGKILL has not ended';
-    throw new TansrSdkError('mcp_close_failed', `${problem} MCP server process ${child.pid}. End it, and close again.`);
+    if (!isGone && !tree.isGone()) throw fail(tree.survey() ? 'or a child has outlived SIGKILL. End it' : CANNOT_TELL);
+    await tree.release();
+    if (!isGone) throw fail('has left a daemon that still holds its output. End it');
   }
+}
+
+async function holdsWithin(budget: Budget, condition: () => boolean): Promise<boolean> {
+  for (let pollMs = 1; !condition(); pollMs = Math.min(pollMs * 2, LONGEST_POLL_MS)) {
+    if (budget.spent) return false;
+    await budget.sleep(pollMs);
+  }
+  return true;
 }

@@ -73,5 +73,5 @@ function toOutput(value: unknown): ToolOutput {
 function isOutput(value: unknown): value is ToolOutput {
   if (!isRecord(value) || Object.keys(value).some((key) => key !== 'content' && key !== 'isError')) return false;
   if (!Array.isArray(value.content)) return typeof value.content === 'string';
-  return value.content.every((block) => isRecord(block) && (block.t === 'text' || block.t === 'image'));
+  return value.content.every((block) => isRecord(block) && ['text', 'image', 'file'].includes(block.t as string));
 }

@@ -1,10 +1,10 @@
 import type { ToolSpec } from '../model/client.js';
 import type { ToolContent } from '../model/messages.js';
 
-/** A tool as the turn loop sees it, wherever it came from: the app, a skill, an MCP server or a sub-agent. */
 /** Tells the session's subscribers what was left out or worked around. */
 export type Warn = (code: string, message: string) => void;
 
+/** A tool as the turn loop sees it, wherever it came from: the app, a skill, an MCP server or a sub-agent. */
 export interface Tool extends ToolSpec {
   /** Runs without asking the user. */
   readonly readOnly: boolean;
