@@ -52,12 +52,12 @@ export function clientOf(url, user) {
       const headers = lastEventId === undefined ? {} : { 'last-event-id': String(lastEventId) };
       return readerOf(await send('GET', `/${id}/events`, { headers }));
     },
-    /** Asks for a stream, waits for its first bytes, and reads no more. */
-    async neverRead(id) {
+    /** Asks for a stream or a history, waits for its first bytes, and reads no more. */
+    async neverRead(id, route = 'events') {
       const socket = connect(Number(new URL(url).port), '127.0.0.1').on('error', () => {});
       afterTest(() => socket.destroy());
       socket.write(
-        `GET /v2/sessions/${id}/events HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer ${user}\r\n\r\n`,
+        `GET /v2/sessions/${id}/${route} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer ${user}\r\n\r\n`,
       );
       await once(socket, 'readable');
       return socket;
@@ -102,6 +102,14 @@ export const codeOf = ({ status, body }) => `${status} ${body.error?.code}`;
 
 export async function closed(session) {
   if (!session.signal.aborted) await once(session.signal, 'abort');
+}
+
+/** Reads on, until the server has ended the connection. */
+export async function bytesLeftIn(socket) {
+  let sizeBytes = 0;
+  socket.removeAllListeners('readable').on('data', (chunk) => (sizeBytes += chunk.length));
+  await new Promise((resolve) => socket.resume().on('close', resolve));
+  return sizeBytes;
 }
 
 /** For what the server notices by itself, and tells nobody. */

@@ -3,11 +3,12 @@ import { connect, createServer } from 'node:net';
 import { setImmediate } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import { EventSource } from 'eventsource';
-import { createSession } from '../../src/index.js';
+import { createSession, defineTool } from '../../src/index.js';
 import { scriptedModel } from '../../src/testing/index.js';
 import { gate } from '../support/basics.js';
+import { media } from '../support/media.js';
 import { stallingModel, textsOf } from '../support/world.js';
-import { afterTest, closed, eventually, serve, typesOf } from './client.js';
+import { afterTest, bytesLeftIn, closed, eventually, serve, typesOf } from './client.js';
 
 const idsOf = (events) => events.map(({ id }) => id);
 const range = (first, count) => Array.from({ length: count }, (_, index) => first + index);
@@ -148,6 +149,45 @@ test('a reader that missed the end of a deleted session is told so', async () =>
   expect(opened).toHaveLength(1);
 });
 
+test('a session that the app closes stops its EventSource, and is neither replayed nor opened again', async () => {
+  const { alice, opened, server } = await serve();
+  const id = await alice.create({ prompt: 'private' });
+  const { source, events, seen } = listen(server.url, id);
+  await seen('turn.completed');
+  await opened[0].closeAsync();
+  await eventually(() => source.readyState === EventSource.CLOSED);
+  expect(events.at(-1).type).toBe('session.ended');
+  expect(typesOf(await (await alice.events(id)).until())).toEqual(['server.replay.gap']);
+  expect(opened).toHaveLength(1);
+});
+
+test('a warning reaches the stream, also one from before the stream began', async () => {
+  const { alice, opened, app } = await serve();
+  const id = await alice.create({ prompt: 'one' });
+  await alice.call('DELETE', `/${id}`);
+  await opened[0].drain();
+  await media.damage(app.root, 'cache');
+  await alice.say(id, 'two');
+  expect((await (await alice.events(id)).until('session.warning')).at(-1).code).toBe('cache_corrupted');
+});
+
+test.each([
+  [1, 6 * 2 ** 20],
+  [30, 2 ** 19],
+])('a reader that keeps up gets %i tool results of %i bytes whole', async (count, sizeBytes) => {
+  const result = '😀'.repeat(sizeBytes / 4);
+  const big = defineTool({ name: 'big', description: 'Reads.', readOnly: true, handler: () => result });
+  const client = scriptedModel([{ toolCalls: Array(count).fill({ name: 'big' }) }, 'done']);
+  const { alice } = await serve({
+    createSession: ({ sessionId }) => createSession({ sessionId, client, tools: { custom: [big] } }),
+  });
+  const id = await alice.create();
+  const stream = await alice.events(id);
+  await alice.say(id, 'go');
+  const results = (await stream.until('turn.completed')).filter(({ type }) => type === 'tool.completed');
+  expect(results.map(({ content }) => JSON.stringify(content).includes(result))).toEqual(Array(count).fill(true));
+});
+
 /** A model that says 256 KiB `count` times, each time once `paced` allows. */
 const flood = (count, paced) => ({
   async *stream() {
@@ -158,13 +198,6 @@ const flood = (count, paced) => ({
     yield { t: 'message_stop', stopReason: 'end_turn' };
   },
 });
-
-async function bytesLeftIn(socket) {
-  let sizeBytes = 0;
-  socket.removeAllListeners('readable').on('data', (chunk) => (sizeBytes += chunk.length));
-  await new Promise((resolve) => socket.resume().on('close', resolve));
-  return sizeBytes;
-}
 
 test('a reader that falls behind is cut off, and holds back neither the turn nor another reader', async () => {
   let read = gate();
@@ -196,3 +229,16 @@ test('a reader that has stopped is cut off even below the limit in bytes', async
   await closed(session); // Idle, which it cannot be while it has a reader.
   expect(await bytesLeftIn(slow)).toBeLessThan(100 * 2 ** 18);
 }, 60_000);
+
+test('what waits for a slow reader is dropped when the app closes the session', async () => {
+  let session;
+  const client = flood(100, () => {});
+  const { alice } = await serve({
+    createSession: async ({ sessionId }) => (session = await createSession({ sessionId, client })),
+  });
+  const id = await alice.create();
+  const slow = await alice.neverRead(id);
+  await session.run('go');
+  await session.closeAsync();
+  expect(await bytesLeftIn(slow)).toBeLessThan(100 * 2 ** 18);
+});

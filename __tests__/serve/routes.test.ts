@@ -1,7 +1,8 @@
 import { describe, expect, test } from '@jest/globals';
 import { createSession } from '../../src/index.js';
 import { startServer } from '../../src/serve/index.js';
-import { gate } from '../support/basics.js';
+import { scriptedModel } from '../../src/testing/index.js';
+import { gate, user } from '../support/basics.js';
 import { echo, stallingModel, textsOf, world } from '../support/world.js';
 import { closed, codeOf, eventually, serve } from './client.js';
 
@@ -13,6 +14,8 @@ const everyRoute = (client, id) =>
     client.call('GET', `/${id}/events`),
     client.call('POST', `/${id}/messages`, { prompt: 'hi' }),
     client.call('POST', `/${id}/interrupt`),
+    client.call('POST', `/${id}/rewind`, { messageCount: 0 }),
+    client.call('POST', `/${id}/compact`, {}),
     client.call('DELETE', `/${id}`),
   ]).then((answers) => [...new Set(answers.map(codeOf))]);
 
@@ -55,6 +58,51 @@ test('an interrupt ends the turn and keeps what was said', async () => {
   expect((await alice.call('POST', `/${id}/interrupt`)).status).toBe(202);
   expect((await stream.until('turn.aborted')).at(-1).reason).toBe('interrupted');
   expect(textsOf((await alice.call('GET', `/${id}/history`)).body.messages)).toEqual(['go', 'so far']);
+});
+
+test('a rewind waits for the turns before it, and a compaction summarizes what is left', async () => {
+  const { alice, app, server } = await serve();
+  const sessionId = await alice.create({ prompt: 'one' });
+  for (const prompt of ['two', 'three']) await alice.say(sessionId, prompt);
+  const post = (route, body) => alice.call('POST', `/${sessionId}/${route}`, body);
+  expect(await post('rewind', { messageCount: 4 })).toEqual({
+    status: 200,
+    body: { sessionId, status: 'idle', messageCount: 4, removedMessages: 2 },
+  });
+  const refused = [
+    post('rewind', { messageCount: 5 }),
+    post('rewind', {}),
+    post('rewind'),
+    post('compact', { keepTurns: -1 }),
+  ];
+  expect((await Promise.all(refused)).map(codeOf)).toEqual(Array(4).fill('400 invalid_request'));
+  expect((await post('compact')).body).toMatchObject({ compacted: true, removedMessages: 2, messageCount: 3 });
+  await server.stop();
+  expect(textsOf((await app.store.get(sessionId)).messages).slice(1)).toEqual(['two', 're: two']);
+});
+
+test('a compaction that the model fails is a 502, and changes nothing', async () => {
+  const { alice, opened } = await serve({ session: { client: scriptedModel(['reply', '']) } });
+  const id = await alice.create({ prompt: 'one' });
+  expect(codeOf(await alice.call('POST', `/${id}/compact`))).toBe('502 model_error');
+  expect(textsOf(opened[0].messages())).toEqual(['one', 'reply']);
+});
+
+test("probes need no credentials, and readiness follows the app's check and the drain", async () => {
+  let check = () => true;
+  const causes = [];
+  const { server } = await serve({ isReady: () => check(), onError: (error) => causes.push(error.message) });
+  const probe = async (path) => {
+    const response = await fetch(server.url + path);
+    return `${response.status} ${(await response.json()).status}`;
+  };
+  expect(await probe('/readyz')).toBe('200 ready');
+  for (check of [() => false, () => Promise.reject(new Error('secret')), () => gate().opened]) {
+    expect([await probe('/readyz'), await probe('/healthz')]).toEqual(['503 not_ready', '200 ok']);
+  }
+  expect(causes).toEqual(['secret', expect.stringContaining('isReady')]);
+  await server.drain();
+  expect([await probe('/readyz'), await probe('/healthz')]).toEqual(['503 draining', '200 ok']);
 });
 
 test('DELETE closes the session and keeps its history, and reading that leaves it closed', async () => {
@@ -118,24 +166,46 @@ describe('ownership', () => {
     expect(await everyRoute(alice, 'any')).toEqual(['401 unauthorized']);
   });
 
-  test('users reach only their own sessions, here and on another server, when the app drops endUserId', async () => {
+  test('users reach only their own sessions, here and on another server, and the app is not asked about others', async () => {
     const app = world();
     const asked = [];
-    const forgetful = ({ mode, sessionId, endUserId }) => {
+    const noting = ({ mode, sessionId, endUserId }) => {
       asked.push(endUserId);
-      return app.cache.open({ mode, sessionId, session: { client: echo() } });
+      return app.cache.open({ mode, sessionId, endUserId, session: { client: echo() } });
     };
-    const first = await serve({ createSession: forgetful });
+    const first = await serve({ createSession: noting });
     const id = await first.alice.create({ prompt: 'private' });
     expect(await everyRoute(first.bob, id)).toEqual(['404 session_not_found']);
 
-    const second = await serve({ createSession: forgetful });
+    const second = await serve({ createSession: noting });
     expect(codeOf(await second.alice.call('DELETE', `/${id}`))).toBe('409 session_busy');
     await first.server.drain();
     await first.server.settleResources();
     expect(await everyRoute(second.bob, id)).toEqual(['404 session_not_found']);
     expect((await second.alice.call('GET', `/${id}/history`)).body.total).toBe(2);
     expect(asked).not.toContain('bob');
+  });
+
+  test.each([
+    ['drops endUserId', undefined],
+    ['names another user', 'bob'],
+  ])('when the app %s, the session is refused and nothing of the conversation is stored', async (_, endUserId) => {
+    const app = world();
+    const causes = [];
+    const { alice, server } = await serve({
+      onError: (error) => causes.push(error.message),
+      async createSession({ mode, sessionId }) {
+        const session = await app.cache.open({ mode, sessionId, endUserId, session: { client: echo() } });
+        if (mode === 'fresh') await session.append([user('what the app knows of alice')]);
+        return session;
+      },
+    });
+    expect(codeOf(await alice.call('POST', '', { prompt: 'private' }))).toBe('500 internal_error');
+    const [{ sessionId }] = await app.store.list();
+    expect(codeOf(await alice.say(sessionId, 'private'))).toBe('500 internal_error');
+    expect(causes).toEqual(Array(2).fill(expect.stringContaining('endUserId')));
+    expect((await server.stop()).status).toBe('completed');
+    expect((await app.store.get(sessionId)).messages).toEqual([]);
   });
 
   test('a session made elsewhere is reached only through ownsSession, which cannot give away a served one', async () => {

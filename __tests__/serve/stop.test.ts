@@ -53,6 +53,36 @@ test('a drain lets a running turn finish, and answers reads meanwhile', async ()
   await expect(alice.create()).rejects.toThrow('fetch failed');
 });
 
+test('stop lets a turn finish, saves what had failed to be saved, and frees the port', async () => {
+  const model = stallingModel(['done']);
+  const { alice, server, app, opened } = await serve({ app: world({ wrapStore: hooked }), session: { client: model } });
+  app.store.beforeCommit = failWith('ENOSPC');
+  const id = await alice.create({ prompt: 'go' });
+  const stopping = server.stop();
+  expect(codeOf(await alice.say(id, 'more'))).toBe('503 draining');
+  model.open();
+  expect(await stopping).toMatchObject({ status: 'failed', interrupted: [] });
+  await expect(alice.create()).rejects.toThrow('fetch failed');
+  app.store.beforeCommit = () => {};
+  expect(await server.stop()).toMatchObject({ status: 'completed', closed: true });
+  expect(textsOf((await app.store.get(opened[0].sessionId)).messages)).toEqual(['go', 'done']);
+});
+
+test('stop names the turns that it cut short and what still hangs, and with force gives that up', async () => {
+  const { alice, server, app, opened } = await serve({ session: { client: stallingModel(['so far']) } });
+  const id = await alice.create({ prompt: 'go' });
+  void opened[0].track(gate().opened, { name: 'upload' });
+  expect(await server.stop({ graceMs: 10, timeoutMs: 300 })).toMatchObject({
+    status: 'timeout',
+    interrupted: [id],
+    pendingWork: expect.arrayContaining([expect.objectContaining({ name: `${id}/upload` })]),
+  });
+  expect((await server.stop({ timeoutMs: 600, force: true })).status).toBe('failed');
+  await opened[0].drain();
+  expect(app.cache.sessions()).toEqual([]);
+  expect(textsOf((await app.store.get(id)).messages)).toEqual(['go', 'so far']);
+});
+
 test("a deleted session's background work stays in the receipt, and so does its failure", async () => {
   const { alice, server, opened } = await serve();
   const id = await alice.create();

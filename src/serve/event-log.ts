@@ -9,8 +9,9 @@ export type ServerEvent =
   | { readonly type: 'server.retry'; readonly code: string; readonly message: string };
 
 export interface Reader {
-  write(frames: string): void;
-  end(): void;
+  write(frames: Buffer): void;
+  /** With `dropWaiting`, a reader that is behind is cut off instead. */
+  end(options?: { dropWaiting?: boolean }): void;
 }
 
 interface Kept {
@@ -54,14 +55,15 @@ export class EventLog {
     this.#last = kept;
     this.#sizeBytes += Buffer.byteLength(kept.frame);
     this.#trimTo(this.#maxBytes);
-    for (const reader of this.#readers) reader.write(kept.frame);
+    let bytes: Buffer | undefined;
+    for (const reader of this.#readers) reader.write((bytes ??= Buffer.from(kept.frame)));
   }
 
   /** Ends the readers and frees the frames. A later reader learns only whether it has missed any. */
-  end(): void {
+  end(options: { dropWaiting: boolean }): void {
     this.#ended = true;
     this.#trimTo(0);
-    for (const reader of this.#readers) reader.end();
+    for (const reader of this.#readers) reader.end(options);
     this.#readers.clear();
   }
 
@@ -76,7 +78,7 @@ export class EventLog {
     for (let kept = this.#first, seq = this.#floor + 1; kept; kept = kept.next, seq += 1) {
       if (!isKept || seq > afterSeq) frames += kept.frame;
     }
-    if (frames) reader.write(frames);
+    if (frames) reader.write(Buffer.from(frames));
     if (this.#ended) reader.end();
     else this.#readers.add(reader);
     return () => this.#readers.delete(reader);

@@ -2,4 +2,4 @@ export { createDeleteAuthority, type DeleteAuthorityOptions, type DeletionClaim 
 export type { CreateSessionRequest, ServerOptions } from './options.js';
 export type { ServerEvent } from './event-log.js';
 export type { DrainResult } from './sessions.js';
-export { startServer, type Server } from './start-server.js';
+export { startServer, type Server, type StopOptions, type StopReceipt } from './start-server.js';

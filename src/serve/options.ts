@@ -21,10 +21,12 @@ export interface ServerOptions {
   readonly port: number;
   /** Asked for every request. `null` is a 401. */
   readonly authenticate: (request: Request) => Awaitable<{ readonly endUserId: string } | null>;
-  /** Opens the session with this very id. The server owns it from then on. */
+  /** Opens the session with this very id, for this very user. The server owns it from then on. */
   readonly createSession: (request: CreateSessionRequest) => Awaitable<Session>;
   /** Whether a session that no server created is this user's. Without it, such sessions cannot be reached. */
   readonly ownsSession?: (address: SessionAddress) => Awaitable<boolean>;
+  /** Asked by `/readyz`, and given two seconds. False, a rejection or no answer is a 503. */
+  readonly isReady?: () => Awaitable<boolean>;
   /** Is given the cause of each failure that a client sees only as a code. */
   readonly onError?: (error: unknown) => unknown;
   /** Default 1 MiB. */
@@ -41,7 +43,7 @@ export interface ServerOptions {
   readonly idleTimeoutMs?: number;
 }
 
-export type Settings = ServerOptions & Required<Omit<ServerOptions, 'ownsSession' | 'onError'>>;
+export type Settings = ServerOptions & Required<Omit<ServerOptions, 'ownsSession' | 'isReady' | 'onError'>>;
 
 const timerMs = integer(1, 2 ** 31 - 1);
 
@@ -51,6 +53,7 @@ const rules: Rules<ServerOptions> = {
   authenticate: required(callback),
   createSession: required(callback),
   ownsSession: callback,
+  isReady: callback,
   onError: callback,
   maxBodyBytes: integer(1, MAX_VALUE_BYTES),
   maxSessions: integer(1),

@@ -15,6 +15,7 @@ const ANSWERS = {
   limit_exceeded: [413, 'The request is too large. Send less.'],
   too_many_requests: [429, 'A limit is reached. Try again shortly.'],
   internal_error: [500, 'The server failed. Try again, or ask its operator.'],
+  model_error: [502, 'The model failed, and nothing was changed. Try again.'],
   draining: [503, 'The server is stopping. Try again shortly.'],
   delete_in_flight: [503, 'The server is deleting data. Try again shortly.'],
   storage_failed: [503, 'The storage of the server failed. Try again shortly.'],

@@ -1,13 +1,18 @@
 import type { HttpBindings } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { Hono, type Context } from 'hono';
-import { identifier, required, shape, type Rule } from '../input/options.js';
+import { hasCode } from '../errors.js';
+import { identifier, integer, required, shape, type Rule } from '../input/options.js';
+import { compactRules, type CompactOptions } from '../session/compact.js';
 import { toPromptMessage, type Prompt } from '../session/prompt.js';
+import type { RewindOptions } from '../session/session.js';
 import { toFrame, type Reader } from './event-log.js';
-import { openEventWriter } from './event-writer.js';
+import { EventWriter } from './event-writer.js';
 import type { SessionAddress, Settings } from './options.js';
 import { readBody, readCount, readEndUserId } from './read-request.js';
+import { createReadinessProbe } from './readiness.js';
 import { Refusal, toRefusal } from './refusal.js';
+import { sendJson } from './send-json.js';
 import type { ServedSession } from './served-session.js';
 import { mintSessionId, requireOwner } from './session-id.js';
 import type { Sessions } from './sessions.js';
@@ -26,6 +31,7 @@ const MAX_PAGE = 1000;
 const promptRule: Rule = (value, path) => void toPromptMessage(value as Prompt, path);
 const createRules = { prompt: promptRule, resume: shape({ sessionId: required(identifier) }) };
 const messageRules = { prompt: required(promptRule) };
+const rewindRules = { messageCount: required(integer(0)) };
 
 /** `report` is given each error that the client sees only as a code. */
 export function createRoutes(sessions: Sessions, settings: Settings, report: (error: unknown) => void): Hono<Env> {
@@ -52,6 +58,18 @@ export function createRoutes(sessions: Sessions, settings: Settings, report: (er
     });
   };
 
+  const toChange = (address: SessionAddress): Promise<ServedSession> => {
+    sessions.admit();
+    return sessions.use({ ...address, mode: 'resume' });
+  };
+
+  const probe = createReadinessProbe(() => sessions.isStopping, settings, report);
+  app.get('/healthz', () => json(200, { status: 'ok' }));
+  app.get('/readyz', async () => {
+    const status = await probe();
+    return json(status === 'ready' ? 200 : 503, { status });
+  });
+
   route('POST', '', async ({ env }, minted) => {
     const { prompt, resume } = await readBody<CreateBody>(env.incoming, settings.maxBodyBytes, createRules);
     const address = { ...minted, ...resume };
@@ -64,20 +82,44 @@ export function createRoutes(sessions: Sessions, settings: Settings, report: (er
 
   route('GET', '/:id', async (_, address) => json(200, await sessions.visit(address, describe)));
 
-  route('GET', '/:id/history', async ({ req }, address) => {
+  route('GET', '/:id/history', async ({ req, env }, address) => {
     const offset = readCount('offset', req.query('offset')) ?? 0;
     const limit = readCount('limit', req.query('limit')) ?? DEFAULT_PAGE;
     if (limit > MAX_PAGE) throw new Refusal('invalid_request', `limit must be at most ${MAX_PAGE}.`);
-    const history = await sessions.visit(address, ({ session }) => session.messages());
-    return json(200, { messages: history.slice(offset, offset + limit), total: history.length });
+    // The visit lasts until the answer has gone, so that slow readers share one history, and an erasure reaches them.
+    return sessions.visit(address, async ({ session, takenAway }) => {
+      if (req.method === 'HEAD') return json(200, {});
+      const history = session.messages();
+      const page = { messages: history.slice(offset, offset + limit), total: history.length };
+      await sendJson(env.outgoing, page, settings, takenAway);
+      return RESPONSE_ALREADY_SENT;
+    });
   });
 
   route('POST', '/:id/messages', async ({ env }, address) => {
     const { prompt } = await readBody<{ prompt: Prompt }>(env.incoming, settings.maxBodyBytes, messageRules);
-    sessions.admit();
-    const served = await sessions.use({ ...address, mode: 'resume' });
+    const served = await toChange(address);
     await served.send(prompt);
     return json(202, describe(served));
+  });
+
+  route('POST', '/:id/rewind', async ({ env }, address) => {
+    const options = await readBody<RewindOptions>(env.incoming, settings.maxBodyBytes, rewindRules);
+    const served = await toChange(address);
+    const result = await served
+      .perform((session) => session.rewind(options))
+      .catch((error: unknown) => {
+        // Only once it is the rewind's turn is it known how long the history is.
+        throw hasCode(error, 'invalid_options') ? new Refusal('invalid_request', error.message) : error;
+      });
+    return json(200, { ...describe(served), ...result });
+  });
+
+  route('POST', '/:id/compact', async ({ env }, address) => {
+    const options = await readBody<CompactOptions>(env.incoming, settings.maxBodyBytes, compactRules);
+    const served = await toChange(address);
+    const result = await served.perform((session) => session.compact(options));
+    return json(200, { ...describe(served), ...result });
   });
 
   route('POST', '/:id/interrupt', async (_, address) => {
@@ -95,7 +137,7 @@ export function createRoutes(sessions: Sessions, settings: Settings, report: (er
     const stream = (follow: (reader: Reader) => () => void): Response => {
       // The client may have left while the session was opening, and then no `close` is to come.
       if (req.method === 'HEAD' || env.outgoing.destroyed) return new Response(null);
-      env.outgoing.once('close', follow(openEventWriter(env.outgoing, settings)));
+      env.outgoing.once('close', follow(new EventWriter(env.outgoing, settings)));
       return RESPONSE_ALREADY_SENT;
     };
 
@@ -111,7 +153,7 @@ export function createRoutes(sessions: Sessions, settings: Settings, report: (er
       if (afterSeq === undefined || !refusal.isTemporary) throw refusal;
       // An EventSource gives up for good at any status but 200, and would not outlast a restart.
       return stream((reader) => {
-        reader.write(toFrame({ type: 'server.retry', code: refusal.code, message: refusal.message }));
+        reader.write(Buffer.from(toFrame({ type: 'server.retry', code: refusal.code, message: refusal.message })));
         reader.end();
         return () => {};
       });

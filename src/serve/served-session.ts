@@ -1,3 +1,4 @@
+import { sharedAbortController } from '../lifecycle/abort.js';
 import type { Prompt } from '../session/prompt.js';
 import type { Session } from '../session/session.js';
 import { EventLog, type Reader } from './event-log.js';
@@ -15,9 +16,13 @@ export class ServedSession {
   readonly ended: Promise<void>;
   /** False while it is open only to answer a question. */
   wanted = false;
+  /** The requests that are being answered from it. */
+  visitors = 0;
+  readonly #takenAway = sharedAbortController();
   readonly #firstAfterSeq: number;
   readonly #idleTimer: NodeJS.Timeout;
   #turns = 0;
+  #isClosedByServer = false;
 
   constructor(session: Session, mode: CreateSessionRequest['mode'], { replayBytes, idleTimeoutMs }: Settings) {
     this.session = session;
@@ -25,6 +30,9 @@ export class ServedSession {
     this.#firstAfterSeq = mode === 'fresh' ? 0 : Date.now() * 1000;
     this.log = new EventLog(session.sessionId, this.#firstAfterSeq, replayBytes);
     this.#idleTimer = setTimeout(() => void this.#closeIfIdle(), idleTimeoutMs).unref();
+    session.signal.addEventListener('abort', () => {
+      if (!this.#isClosedByServer) this.#takenAway.abort();
+    });
     this.ended = this.#record();
   }
 
@@ -33,12 +41,29 @@ export class ServedSession {
     return this.#turns > 0 ? 'running' : 'idle';
   }
 
+  /** Aborts when anything but the server closes the session. That may be an erasure, so no more of its text is sent. */
+  get takenAway(): AbortSignal {
+    return this.#takenAway.signal;
+  }
+
+  close(): void {
+    this.#isClosedByServer = true;
+    this.session.close();
+  }
+
   touch(): void {
     if (!this.session.signal.aborted) this.#idleTimer.refresh();
   }
 
   /** Resolves once the turn is queued. */
   async send(prompt: Prompt): Promise<void> {
+    const turn = this.perform((session) => session.run(prompt));
+    // A turn that could not be queued is rejected already. Any later failure is a `turn.error` event.
+    await Promise.race([turn, Promise.resolve()]);
+  }
+
+  /** A turn, or what queues like one. The session counts as running until it ends. */
+  perform<T>(start: (session: Session) => Promise<T>): Promise<T> {
     if (this.#turns >= MAX_TURNS) {
       throw new Refusal('too_many_requests', `The session has ${MAX_TURNS} unfinished turns. Wait for one to end.`);
     }
@@ -46,11 +71,10 @@ export class ServedSession {
       this.#turns -= 1;
       this.touch();
     };
+    const work = start(this.session);
     this.#turns += 1;
-    const turn = this.session.run(prompt);
-    turn.then(finish, finish);
-    // A turn that could not be queued is rejected already. Any later failure is a `turn.error` event.
-    await Promise.race([turn, Promise.resolve()]);
+    work.then(finish, finish);
+    return work;
   }
 
   admitReader(): void {
@@ -71,15 +95,15 @@ export class ServedSession {
     for await (const event of this.session.events) {
       this.log.add(event);
       // Another replica has the session now. Staying open would accept turns that can never be saved.
-      if (event.type === 'turn.error' && event.code === 'lease_lost') this.session.close();
+      if (event.type === 'turn.error' && event.code === 'lease_lost') this.close();
     }
     clearTimeout(this.#idleTimer);
-    this.log.end();
+    this.log.end({ dropWaiting: this.takenAway.aborted });
   }
 
   async #closeIfIdle(): Promise<void> {
     const { pendingWork } = await this.session.drain({ timeoutMs: 0 });
     if (pendingWork.length > 0 || this.log.readerCount > 0) this.touch();
-    else this.session.close();
+    else this.close();
   }
 }

@@ -3,6 +3,7 @@ import { invalidOption, withMethods } from '../input/options.js';
 import { Budget, type BudgetOptions, type Spent } from '../lifecycle/budget.js';
 import type { DrainOptions, Receipt } from '../lifecycle/receipt.js';
 import { Scope } from '../lifecycle/scope.js';
+import type { Session } from '../session/session.js';
 import { Cleanups } from './cleanups.js';
 import type { EventLog } from './event-log.js';
 import type { CreateSessionRequest, SessionAddress, Settings } from './options.js';
@@ -38,6 +39,10 @@ export class Sessions {
     this.#settings = settings;
   }
 
+  get isStopping(): boolean {
+    return this.#opens.closed;
+  }
+
   /** Throws once the server is stopping. */
   admit(): void {
     if (this.#opens.closed) throw new Refusal('draining');
@@ -58,27 +63,27 @@ export class Sessions {
   }
 
   /** One that is not open is opened for `look` alone: only the app can say whether it exists, and who may see it. */
-  async visit<T>(address: SessionAddress, look: (served: ServedSession) => T): Promise<T> {
+  async visit<T>(address: SessionAddress, look: (served: ServedSession) => T | Promise<T>): Promise<T> {
     const served = await this.#slotFor({ ...address, mode: 'resume' }).opened;
+    served.visitors += 1;
     try {
-      return look(served);
+      return await look(served);
     } finally {
+      served.visitors -= 1;
       if (served.wanted) served.touch();
-      else served.session.close();
+      else if (served.visitors === 0) served.close();
     }
   }
 
   async delete(address: SessionAddress): Promise<void> {
-    const { sessionId, endUserId } = address;
-    if (!this.#slots.has(sessionId) && this.deletedLog(address)) return;
-    await this.visit(address, ({ session, log }) => {
-      session.close();
-      this.#deleted.set(sessionId, { endUserId, log });
-      if (this.#deleted.size > REMEMBERED_DELETES) this.#deleted.delete(this.#deleted.keys().next().value as string);
+    if (!this.#slots.has(address.sessionId) && this.deletedLog(address)) return;
+    await this.visit(address, (served) => {
+      served.close();
+      this.#keepClosed(address, served.log);
     });
   }
 
-  /** The log of a session that its user has closed, and that a reconnecting stream must not open again. */
+  /** The log of a session that its user or the app has closed, and that a reconnecting stream must not open again. */
   deletedLog({ sessionId, endUserId }: SessionAddress): EventLog | undefined {
     const deleted = this.#deleted.get(sessionId);
     return deleted?.endUserId === endUserId ? deleted.log : undefined;
@@ -104,8 +109,13 @@ export class Sessions {
   async closeAll(): Promise<void> {
     this.#opens.close();
     const open = this.#open();
-    for (const { session } of open) session.close();
+    for (const served of open) served.close();
     await Promise.all(open.map(({ ended }) => ended));
+  }
+
+  #keepClosed({ sessionId, endUserId }: SessionAddress, log: EventLog): void {
+    this.#deleted.set(sessionId, { endUserId, log });
+    if (this.#deleted.size > REMEMBERED_DELETES) this.#deleted.delete(this.#deleted.keys().next().value as string);
   }
 
   #open(): ServedSession[] {
@@ -147,10 +157,12 @@ export class Sessions {
         this.admit();
         throw invalidOption('startServer.createSession', 'must give an open session with the sessionId it was given');
       }
+      if (session.endUserId !== undefined && session.endUserId !== endUserId) await this.#refuseOwner(session, mode);
       const served = new ServedSession(session, mode, this.#settings);
       (this.#slots.get(sessionId) as Slot).served = served;
       const leave = (): void => {
         this.#slots.delete(sessionId);
+        if (served.takenAway.aborted && !this.isStopping) this.#keepClosed({ sessionId, endUserId }, served.log);
         this.#cleanups.add(session);
       };
       // Bound to this context: the close may come from the session's own tool, inside which no drain is allowed.
@@ -160,5 +172,15 @@ export class Sessions {
       this.#slots.delete(sessionId);
       throw error;
     }
+  }
+
+  /** Erasing or exporting the user would miss a session that is stored as someone else's, or as nobody's. */
+  async #refuseOwner(session: Session, mode: CreateSessionRequest['mode']): Promise<never> {
+    try {
+      if (mode === 'fresh' && session.messages().length > 0) await session.rewind({ messageCount: 0 });
+    } finally {
+      this.#cleanups.add(session);
+    }
+    throw invalidOption('startServer.createSession', 'must open the session with the endUserId it was given');
   }
 }
