@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { toSdkError } from '../errors.js';
+import { systemCodeOf, toSdkError } from '../errors.js';
 import type { ModelClient, ModelErrorEvent, ModelEvent, ModelRequest, StreamOptions } from './client.js';
 
 const MAX_RETRIES = 3;
@@ -38,7 +38,9 @@ export async function* streamWithRetry(
     }
   } catch (error) {
     if (options.signal.aborted) return;
-    const { message } = toSdkError(error, 'model_error', 'The model client threw', 'Check its stream() method.');
+    const nextStep =
+      systemCodeOf(error) === 'EMFILE' ? 'Close some files, then send again.' : 'Check its stream() method.';
+    const { message } = toSdkError(error, 'model_error', 'The model client threw', nextStep);
     yield { t: 'error', kind: 'client_failed', message, recoverable: false };
   }
 }

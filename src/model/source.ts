@@ -1,3 +1,4 @@
+import { lazyImport } from '../input/lazy-import.js';
 import {
   callback,
   httpUrl,
@@ -27,6 +28,8 @@ export interface ModelOptions {
   /** How long an endpoint or AI SDK model may stay silent. Default 120,000; `Infinity` is allowed. */
   readonly stallTimeoutMs?: number;
 }
+
+const loadAdapter = lazyImport(() => import('./ai-sdk/stream-reply.js'));
 
 export const modelRules: Rules<ModelOptions> = {
   token: (value, path) => (typeof value === 'function' ? undefined : nonEmptyText(value, path)),
@@ -66,7 +69,7 @@ export function resolveModel(options: ModelOptions, call: string): { client: Mod
 function adapterClient(source: AiSdkModel | Endpoint, stallTimeoutMs: number): ModelClient {
   return {
     async *stream(request: ModelRequest, options: StreamOptions): AsyncIterable<ModelEvent> {
-      const { streamReply } = await import('./ai-sdk/stream-reply.js');
+      const { streamReply } = await loadAdapter();
       yield* streamReply(source, request, { ...options, stallTimeoutMs });
     },
   };

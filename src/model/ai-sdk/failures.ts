@@ -2,6 +2,7 @@ import { systemCodeOf, TansrSdkError } from '../../errors.js';
 import { isRecord } from '../../input/options.js';
 import type { ModelErrorEvent } from '../client.js';
 import { retryAfterMs } from '../retry-after.js';
+import { kindOfWords } from './wordings.js';
 
 const CAUSES = {
   redirected: 'The model endpoint redirected the request. Set baseUrl to the final address',
@@ -24,7 +25,8 @@ type Kind = keyof typeof CAUSES;
 
 const RECOVERABLE: readonly Kind[] = ['rate_limited', 'server_error', 'network'];
 const REQUEST_FIELDS =
-  /\b(max_tokens|max_completion_tokens|stream_options|tools|tool_calls|tool_call_id|image_url|reasoning_content|cache_control)\b/;
+  /\b(max_tokens|max_completion_tokens|temperature|stream_options|tools|tool_calls|tool_call_id|image_url|reasoning_content|reasoning_details|cache_control)\b/;
+const BUSY = /overloaded|throttl|rate[ _]limit|try again later/i;
 /** A provider says what is wrong at the start; the rest may be an echo of the whole request. */
 const EXAMINED_CHARACTERS = 2000;
 
@@ -43,6 +45,7 @@ export function failureOf(error: unknown): ModelErrorEvent {
   const status = statusOf(error);
   if (status === undefined) {
     const code = networkCodeOf(error);
+    if (code === 'EMFILE' || code === 'ENFILE') return outOfDescriptors(code);
     return code ? failure('network', code) : failure(kindOfStreamError(fields, words));
   }
   const kind = kindOfStatus(status, words);
@@ -70,6 +73,11 @@ export function rejectsMaxTokens(error: unknown): boolean {
   return statusOf(error) === 400 && /max_completion_tokens/.test(wordsOf(error));
 }
 
+function outOfDescriptors(code: string): ModelErrorEvent {
+  const message = `The process has too many open files to reach the model (${code}). Close some, or raise its limit.`;
+  return { ...failure('network'), message };
+}
+
 function failure(kind: Kind, detail?: string): ModelErrorEvent {
   const message = `${detail ? CAUSES[kind].replace('. ', ` (${detail}). `) : CAUSES[kind]}.`;
   return { t: 'error', kind, message, recoverable: RECOVERABLE.includes(kind) };
@@ -78,18 +86,16 @@ function failure(kind: Kind, detail?: string): ModelErrorEvent {
 function kindOfStatus(status: number, words: string): Kind {
   if (status < 400) return 'redirected';
   if (status === 401) return 'unauthorized';
-  if (status === 403) return 'forbidden';
-  if (status === 404) return 'not_found';
   if (status === 402 || /insufficient_quota|credit balance/i.test(words)) return 'quota_exceeded';
-  if (status === 429) return 'rate_limited';
-  if (status >= 500 || status === 408) return 'server_error';
-  return status === 413 ? 'context_length_exceeded' : (kindOfRefusal(words) ?? 'invalid_request');
-}
-
-function kindOfRefusal(words: string): Kind | undefined {
-  if (/context[ _](length|size|window)|(prompt|input) is too long/i.test(words)) return 'context_length_exceeded';
-  if (/content[ _](filter|policy|management)/i.test(words)) return 'content_filtered';
-  return /model[^.]{0,100}(not[ _]found|does not exist)|(unknown|invalid) model/i.test(words) ? 'not_found' : undefined;
+  // A request that is over a minute's whole allowance will never pass, however long we wait.
+  if (status === 429) return /request too large/i.test(words) ? 'context_length_exceeded' : 'rate_limited';
+  if (status === 413) return 'context_length_exceeded';
+  const worded = kindOfWords(words);
+  if (status === 403) return worded === 'content_filtered' ? worded : 'forbidden';
+  if (status === 404) return worded === 'invalid_request' ? worded : 'not_found';
+  if (status < 500 && status !== 408) return worded ?? 'invalid_request';
+  // Local servers and gateways report a refusal as a failure of their own.
+  return worded && worded !== 'not_found' && !BUSY.test(words) ? worded : 'server_error';
 }
 
 function kindOfStreamError(error: Record<string, unknown>, words: string): Kind {
@@ -100,10 +106,12 @@ function kindOfStreamError(error: Record<string, unknown>, words: string): Kind 
   // The provider's package refused to write the request, as the endpoint would have refused to read it.
   if (/^AI_(UnsupportedFunctionality|InvalidPrompt|InvalidDataContent)Error$/.test(String(error.name)))
     return 'invalid_request';
-  if (/rate[ _]limit/i.test(words)) return 'rate_limited';
+  if (/rate[ _]limit|throttl/i.test(words)) return 'rate_limited';
+  const worded = kindOfWords(words);
+  if (worded && !BUSY.test(words)) return worded;
   if (/overloaded|server_error|api_error/i.test(words)) return 'server_error';
   if (error.isRetryable === true || /^(fetch failed|failed to fetch|terminated)/i.test(words)) return 'network';
-  return kindOfRefusal(words) ?? 'model_failed';
+  return /invalid_request|validation_?exception/i.test(words) ? 'invalid_request' : 'model_failed';
 }
 
 /** Of the response, or of an error inside a stream that began well. */
@@ -121,6 +129,9 @@ function networkCodeOf(error: unknown): string | undefined {
 }
 
 function wordsOf(error: unknown): string {
-  const texts = isRecord(error) ? [error.message, error.type, error.code, error.responseBody] : [error];
+  // Inside a stream, some packages hand over the whole event, with the error in it.
+  const texts = [error, isRecord(error) && error.error].flatMap((it) =>
+    isRecord(it) ? [it.message, it.type, it.code, it.responseBody] : [it],
+  );
   return texts.map((text) => (typeof text === 'string' ? text.slice(0, EXAMINED_CHARACTERS) : '')).join(' ');
 }

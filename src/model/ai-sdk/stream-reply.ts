@@ -14,10 +14,14 @@ export async function* streamReply(
 ): AsyncIterable<ModelEvent> {
   const { signal, stallTimeoutMs } = options;
   const attempt = new AbortController();
+  let heardAt = -Infinity;
   // A wait of its own for each step: neither a model that ignores its signal nor a slow consumer can upset the limit.
   const unlessSilent = async <T>(work: Promise<T>): Promise<T> => {
-    const outcome = await new Budget({ timeoutMs: stallTimeoutMs, signal }).wait(work);
-    if (outcome === 'settled') return work;
+    let timeoutMs = stallTimeoutMs;
+    do {
+      if ((await new Budget({ timeoutMs, signal }).wait(work)) === 'settled') return work;
+      timeoutMs = heardAt + stallTimeoutMs - performance.now();
+    } while (timeoutMs > 0 && !signal.aborted);
     attempt.abort();
     throw attempt.signal.reason;
   };
@@ -25,7 +29,7 @@ export async function* streamReply(
   const stopListening = untilAborted(signal).onSpent(() => attempt.abort());
   let parts: ReadableStreamDefaultReader | undefined;
   try {
-    const target = await unlessSilent(targetOf(source));
+    const target = await unlessSilent(targetOf(source, () => (heardAt = performance.now())));
     const { stream } = await unlessSilent(send(target, request, { ...options, signal: attempt.signal }));
     const reader = stream.getReader();
     parts = reader;

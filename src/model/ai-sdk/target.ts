@@ -1,7 +1,9 @@
 import type { LanguageModelV3 } from '@ai-sdk/provider';
 import { TansrSdkError } from '../../errors.js';
+import { lazyImport } from '../../input/lazy-import.js';
 import { endpointUrl } from '../base-url.js';
 import type { ProviderOptions } from '../messages.js';
+import { endpointFetch } from './endpoint-fetch.js';
 import type { AiSdkModel, Endpoint } from './source.js';
 
 /** `compatible` is built on `@ai-sdk/openai-compatible`, or may be; `openai` is OpenAI's or Azure's own package. */
@@ -19,7 +21,10 @@ export interface Target {
   readonly source: AiSdkModel | Endpoint;
 }
 
-export async function targetOf(source: AiSdkModel | Endpoint): Promise<Target> {
+const loadCompatible = lazyImport(() => import('@ai-sdk/openai-compatible'), '@ai-sdk/openai-compatible');
+
+/** `onBytes` hears of all that an endpoint sends. An AI SDK model reads its own responses. */
+export async function targetOf(source: AiSdkModel | Endpoint, onBytes: () => void): Promise<Target> {
   if ('doStream' in source) {
     const name = `${source.provider} ${source.modelId}`;
     return {
@@ -30,7 +35,7 @@ export async function targetOf(source: AiSdkModel | Endpoint): Promise<Target> {
       source,
     };
   }
-  const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');
+  const { createOpenAICompatible } = await loadCompatible();
   const baseURL = endpointUrl(source.baseUrl);
   const provider = createOpenAICompatible({
     name: 'endpoint',
@@ -38,8 +43,7 @@ export async function targetOf(source: AiSdkModel | Endpoint): Promise<Target> {
     queryParams: Object.fromEntries(new URL(source.baseUrl).searchParams),
     apiKey: await tokenOf(source),
     includeUsage: true,
-    // Following a redirect would hand the conversation, and on the same origin the token, to another address.
-    fetch: (url, init) => (source.fetchImpl ?? fetch)(url, { ...init, redirect: 'manual' }),
+    fetch: endpointFetch(source.fetchImpl, onBytes),
   });
   const name = `${baseURL} ${source.model}`;
   return { model: provider.chatModel(source.model), version: 'v3', dialect: 'compatible', name, source };
