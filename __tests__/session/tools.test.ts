@@ -87,6 +87,34 @@ describe('tools', () => {
     expect(results).toEqual([expect.stringContaining('outcome unknown'), expect.stringContaining('not run')]);
   });
 
+  test('a call that still awaits permission at the close is stored as not run', async () => {
+    const { open } = world();
+    const asked = gate();
+    const options = {
+      tools: { custom: [tool('write', () => {}, { readOnly: false })] },
+      permission: { askUser: asked.pass },
+    };
+    const session = await open('s', { client: scriptedModel([calling('write')]), ...options });
+    session.send('go');
+    await asked.reached;
+    session.close();
+    asked.open('allow');
+    await session.drain();
+    const resumed = await open('s');
+    await resumed.run('and?');
+    expect(resumed.messages()[2].blocks).toMatchObject([{ content: expect.stringContaining('not run') }]);
+    await resumed.closeAsync();
+  });
+
+  test('of the calls that a crash left, one that can never have started says so', async () => {
+    const blocks = [{}, '{"cut'].map((args, index) => ({ t: 'tool_call', id: `c${index}`, name: 'act', args }));
+    const initialMessages = [user('go'), { role: 'assistant', blocks }];
+    const session = await createSession({ client: scriptedModel(['ok']), initialMessages });
+    await session.run('and?');
+    const results = session.messages()[2].blocks.map(({ content }) => content);
+    expect(results).toEqual([expect.stringContaining('outcome unknown'), expect.stringContaining('not run')]);
+  });
+
   test('a call that the token limit cut off does not run', async () => {
     let runs = 0;
     const client = scriptedModel([{ ...calling('act'), stopReason: 'max_tokens' }]);

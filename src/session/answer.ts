@@ -2,6 +2,9 @@ import type { TansrSdkError } from '../errors.js';
 import type { StopReason, Usage } from '../model/client.js';
 import type { Message } from '../model/messages.js';
 
+/** `docs/models.md` lists the kinds. Where the cause is not the model, `kind` repeats `code`. */
+export type TurnError = TansrSdkError & { readonly kind: string };
+
 /** What came of one model request. */
 export interface Answer {
   /** As far as it came. */
@@ -9,6 +12,6 @@ export interface Answer {
   /** `undefined` unless the reply is whole. */
   readonly stopReason?: StopReason;
   readonly usage?: Usage;
-  readonly error?: TansrSdkError;
+  readonly error?: TurnError;
   readonly recoverable?: boolean;
 }

@@ -1,9 +1,14 @@
-import { TansrSdkError } from '../errors.js';
 import { integer, nonEmptyText, type Rules } from '../input/options.js';
-import { isPrompt, ownMessage, textOf, type Message } from '../model/messages.js';
+import { isPrompt, ownMessage, type Message } from '../model/messages.js';
+import { ModelError } from '../model/model-error.js';
 import type { Agent } from './agent.js';
-import { askModel } from './ask-model.js';
-import { answerStrandedCalls } from './stranded-calls.js';
+import type { Asker } from './ask-model.js';
+import { isOpeningSummary, WARNINGS } from './request/adjustment.js';
+import { memoryOf } from './request/memory.js';
+import { summaryMessage } from './request/plain-text.js';
+import { unansweredFrom } from './request/remedies.js';
+import { summarize } from './request/summarize.js';
+import { View } from './request/view.js';
 
 export interface CompactOptions {
   /** How many of the latest turns stay as they are. Default: the last one, unless it is the only one. */
@@ -20,32 +25,54 @@ export interface CompactResult {
 
 export const compactRules: Rules<CompactOptions> = { keepTurns: integer(0), instructions: nonEmptyText };
 
-const REQUEST =
-  'Write a summary of our conversation so far, to stand in for it from now on. Keep every goal, decision, fact, ' +
-  'name, number and open task that later turns may need. Reply with the summary alone, and call no tool.';
-
 const UNCHANGED: CompactResult = Object.freeze({ compacted: false, removedMessages: 0 });
 
 /** Replaces the older history with the model's summary of it. Unless the summary is whole, nothing changes. */
 export async function compact(agent: Agent, signal: AbortSignal, options: CompactOptions): Promise<CompactResult> {
-  const { messages } = agent.history;
-  const cut = findCut(messages, options.keepTurns);
+  agent.history.requireRewritable();
+  const cut = findCut(agent.history.messages, options.keepTurns);
   if (cut === 0 || signal.aborted) return UNCHANGED;
-
-  const older = messages.slice(0, cut);
-  const request = userMessage([REQUEST, options.instructions].filter(Boolean).join('\n\n'));
-  const question = [...older, ...answerStrandedCalls(older), request];
-  const { message, stopReason, error } = await askModel(agent, { messages: question, phase: 'idle_operation', signal });
-  if (signal.aborted) return UNCHANGED;
-  if (error) throw error;
-  const summary = textOf(message?.blocks ?? []).trim();
-  if (!summary || stopReason === 'max_tokens' || stopReason === 'tool_use') {
-    throw new TansrSdkError('model_error', 'The model gave no whole summary, so nothing was compacted. Try again.');
+  try {
+    const summary = await summaryBefore({ agent, phase: 'idle_operation', signal }, cut, options.instructions);
+    if (signal.aborted) return UNCHANGED;
+    rewrite(agent, summary, cut);
+    return { compacted: true, removedMessages: cut };
+  } catch (error) {
+    if (signal.aborted) return UNCHANGED;
+    throw error;
   }
+}
 
-  agent.history.rewrite([userMessage(`Summary of the earlier conversation:\n\n${summary}`), ...messages.slice(cut)]);
-  agent.events.emit({ type: 'session.compacted', removedMessages: cut });
-  return { compacted: true, removedMessages: cut };
+/** Makes the summary that requests begin with part of the history, if an archive keeps what it stands for. */
+export function storeSummary(agent: Agent, turnId: string): void {
+  if (agent.compact !== 'auto' || agent.history.archive !== 'joined') return;
+  const summary = memoryOf(agent).adjustments.find(isOpeningSummary);
+  if (summary?.text) rewrite(agent, summary.text, summary.to, turnId);
+}
+
+function rewrite(agent: Agent, summary: string, cut: number, turnId?: string): void {
+  memoryOf(agent).rewrite(ownMessage(summaryMessage(summary), 'The summary'), cut);
+  agent.events.emit({ type: 'session.compacted', removedMessages: cut }, turnId);
+}
+
+/** The messages are about to go, so even those that requests leave out are offered to the model first. */
+async function summaryBefore(asker: Asker, cut: number, instructions: string | undefined): Promise<string> {
+  const { adjustments, history } = memoryOf(asker.agent).view;
+  const summaryOf = (view: View): Promise<string> => summarize(asker, view, view.range(0, cut), instructions);
+  const offered = adjustments.filter(({ kind, to }) => kind !== 'withheld' && (kind !== 'summary' || to <= cut));
+  try {
+    return await summaryOf(new View(offered, history));
+  } catch (error) {
+    const withheld = adjustments.filter(({ kind }) => kind === 'withheld');
+    const unanswered = { kind: 'withheld', from: unansweredFrom(history.slice(0, cut)), to: cut } as const;
+    if (unanswered.from < cut) withheld.push(unanswered);
+    const isRefused = error instanceof ModelError && error.refused;
+    if (!isRefused || !withheld.some(({ from }) => from < cut)) throw error;
+    const summary = await summaryOf(new View([...offered, ...withheld], history));
+    const message = 'The model refused some of the earlier messages, so the summary leaves them out.';
+    asker.agent.events.emit({ type: 'session.warning', code: WARNINGS.withheld[0], message });
+    return summary;
+  }
 }
 
 /** Only ever before a prompt, so that no call is parted from its result. */
@@ -53,8 +80,4 @@ function findCut(messages: readonly Message[], keepTurns: number | undefined): n
   const turnStarts = messages.flatMap((message, index) => (isPrompt(message) ? [index] : []));
   const kept = keepTurns ?? (turnStarts.length > 1 ? 1 : 0);
   return kept === 0 ? messages.length : (turnStarts.at(-kept) ?? 0);
-}
-
-function userMessage(text: string): Message {
-  return ownMessage({ role: 'user', blocks: [{ t: 'text', text }] }, 'The summary');
 }

@@ -3,6 +3,8 @@ import { ownMessage, toolCallsOf, type Message, type ToolCallBlock, type ToolRes
 const OUTCOME_UNKNOWN =
   'Tool call outcome unknown: it was cut off, and may or may not have taken effect. Check before you repeat it.';
 
+export const NOT_RUN = 'The tool was not run: the turn was interrupted first.';
+
 export function failedResult(call: ToolCallBlock, content: string = OUTCOME_UNKNOWN): ToolResultBlock {
   return { t: 'tool_result', callId: call.id, content, isError: true };
 }
@@ -16,6 +18,7 @@ export function answerStrandedCalls(history: readonly Message[]): Message[] {
     const answered = block.t === 'tool_result' ? calls.findIndex((call) => call.id === block.callId) : -1;
     if (answered >= 0) calls.splice(answered, 1);
   }
-  const blocks = calls.map((call) => failedResult(call));
+  // Arguments that are kept as text never reach a tool.
+  const blocks = calls.map((call) => failedResult(call, typeof call.args === 'string' ? NOT_RUN : OUTCOME_UNKNOWN));
   return blocks.length > 0 ? [ownMessage({ role: 'user', blocks }, 'history')] : [];
 }

@@ -4,9 +4,8 @@ import { runInside } from '../lifecycle/reentrancy.js';
 import { checkMessage, ownMessage, type Message, type ToolCallBlock, type ToolResultBlock } from '../model/messages.js';
 import type { Tool } from '../tools/tool.js';
 import type { Agent } from './agent.js';
-import { failedResult } from './stranded-calls.js';
+import { failedResult, NOT_RUN } from './stranded-calls.js';
 
-const NOT_RUN = 'The tool was not run: the turn was interrupted first.';
 const DENIED = 'The tool was not run: the user did not give permission.';
 /** Room in a message for what surrounds its results. */
 const ENVELOPE_BYTES = 1024;

@@ -1,10 +1,12 @@
-import type { TansrSdkError } from '../errors.js';
 import type { StopReason, Usage } from '../model/client.js';
 import { textOf, toolCallsOf, type Message } from '../model/messages.js';
 import type { Agent } from './agent.js';
-import { askModel } from './ask-model.js';
+import type { TurnError } from './answer.js';
+import type { Asker } from './ask-model.js';
+import { storeSummary } from './compact.js';
 import type { TurnState } from './host-link.js';
 import type { Operation } from './operation.js';
+import { nextReply } from './request/next-reply.js';
 import { answerStrandedCalls } from './stranded-calls.js';
 import { runToolRound } from './tool-round.js';
 
@@ -14,10 +16,10 @@ export interface TurnResult {
   readonly finalText: string;
   /** Summed over the turn's requests. */
   readonly usage: Usage;
-  /** The model's own word for why it stopped. `max_tokens` means that `finalText` is cut short. */
+  /** The model's own word for why it stopped. `max_tokens` and `content_filter` mean that `finalText` is cut short. */
   readonly stopReason?: StopReason;
   /** Set when `reason` is `model_error`. */
-  readonly error?: TansrSdkError;
+  readonly error?: TurnError;
 }
 
 /** One turn, from the prompt to the last reply. Whatever ends it, all that was said is in the history. */
@@ -25,7 +27,9 @@ export async function runTurn(agent: Agent, turn: Operation, prompt: Message): P
   turn.startTurn();
   agent.history.add([...answerStrandedCalls(agent.history.messages), prompt]);
   const result = await converse(agent, turn);
-  agent.history.endTurn(result.reason);
+  agent.history.endTurn(result.reason, result.usage);
+  // Only now, so that the archive has the turn in one record.
+  if (!turn.abortedAs) storeSummary(agent, turn.id);
   turn.endTurn(result.reason, result.stopReason);
   return result;
 }
@@ -33,14 +37,15 @@ export async function runTurn(agent: Agent, turn: Operation, prompt: Message): P
 async function converse(agent: Agent, turn: Operation): Promise<TurnResult> {
   const { history, events } = agent;
   const { signal, id: turnId } = turn;
+  const promptIndex = history.messages.length - 1;
   let finalText = '';
   let usage: Usage = { inputTokens: 0, outputTokens: 0 };
+  const onUsage = (more: Usage): void => void (usage = addUsage(usage, more));
+  const asker: Asker = { agent, phase: 'query', signal, turnId, onUsage };
 
   for (let requests = 0; !turn.abortedAs; requests += 1) {
     if (requests === agent.maxTurns) return { reason: 'max_turns', finalText, usage };
-    const answer = await askModel(agent, { messages: history.messages, phase: 'query', signal, turnId });
-    const { message, stopReason, error, recoverable } = answer;
-    if (answer.usage) usage = addUsage(usage, answer.usage);
+    const { message, stopReason, error, recoverable } = await nextReply(asker, promptIndex);
     if (message || stopReason) finalText = textOf(message?.blocks ?? []);
     // Before its tools run, so that a resume after a crash knows that they may have.
     if (message) history.add([message]);
