@@ -5,9 +5,13 @@ import { expect, test } from '@jest/globals';
 import { readProcessTable, readPs } from '../../src/mcp/process-table.js';
 import { isAlive, nodeServer, scriptedServer, toolSession } from '../support/mcp.js';
 
+async function runLimited(fixture, argument) {
+  const { command, args } = nodeServer(`__tests__/fixtures/${fixture}`, argument);
+  return (await promisify(execFile)('sh', ['-c', 'ulimit -n 256; exec "$@"', 'sh', command, ...args])).stdout;
+}
+
 async function runApp(mode) {
-  const { command, args } = nodeServer('__tests__/fixtures/mcp-browser-app.mjs', mode);
-  const { stdout } = await promisify(execFile)('sh', ['-c', 'ulimit -n 256; exec "$@"', 'sh', command, ...args]);
+  const stdout = await runLimited('mcp-browser-app.mjs', mode);
   const [pid, ...statuses] = stdout.trim().split('\n');
   expect(pid).toMatch(/^\d+$/);
   return { pid, statuses };
@@ -41,4 +45,11 @@ test.each([
 test('ps, which other systems use, tells of a process what /proc does', () => {
   const own = (table) => table.find(({ pid }) => pid === process.pid);
   expect(own(readPs())).toEqual({ ...own(readProcessTable()), parent: process.ppid, identity: expect.any(String) });
+});
+
+test.each([
+  ['0', 'EMFILE'],
+  ['40', 'completed'],
+])('a first session with %s free descriptors does not spoil the next', async (free, first) => {
+  expect(await runLimited('mcp-short-app.mjs', free)).toBe(`${first} completed\n`);
 });

@@ -1,5 +1,4 @@
-import { Client, ProtocolError, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
-import type { Tool as McpTool } from '@modelcontextprotocol/client';
+import type { Client, Tool as McpTool } from '@modelcontextprotocol/client';
 import { systemCodeOf, TansrSdkError, type ErrorCode } from '../errors.js';
 import { isRecord } from '../input/options.js';
 import { settled } from '../lifecycle/await-settled.js';
@@ -8,6 +7,7 @@ import type { ToolOutput } from '../tools/tool.js';
 import { createHttpTransport, CUT_REPLY, failCutReplies } from './http.js';
 import { tolerateBadItems } from './lenient.js';
 import type { McpHostOptions, McpServer, McpTransport } from './options.js';
+import { sdk } from './sdk.js';
 import { StdioTransport } from './stdio.js';
 import { listTools, type ToolList } from './tool-list.js';
 import { toOutput } from './tool-mapping.js';
@@ -30,11 +30,6 @@ export interface Endpoint {
 /** `initialize` is the handshake up to 2025-11-25, and `discover` the one since 2026-07-28. */
 export type Handshake = 'initialize' | 'discover';
 
-/** After a failed handshake the client closes its transport without waiting, and a second close would prove nothing. */
-class BorrowingClient extends Client {
-  override async close(): Promise<void> {}
-}
-
 /** One run of a server, or one session with it, from before it starts until it is confirmed closed. */
 export class Connection {
   /** The server is there, and has refused this kind of handshake. */
@@ -51,13 +46,15 @@ export class Connection {
   constructor(endpoint: Endpoint, handshake: Handshake, onToolsChanged: () => void) {
     this.#endpoint = endpoint;
     this.#graceMs = endpoint.options.killGraceMs ?? DEFAULT_GRACE_MS;
-    this.#client = new BorrowingClient(
+    this.#client = new sdk.Client(
       { name: 'tansr-sdk', version: '1' },
       {
         versionNegotiation: { mode: handshake === 'discover' ? 'auto' : 'legacy' },
         listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged: onToolsChanged } },
       },
     );
+    // After a failed handshake it would close the transport without waiting, and our second close would prove nothing.
+    this.#client.close = async () => {};
     // Some servers send it without having said that they would.
     this.#client.setNotificationHandler('notifications/tools/list_changed', onToolsChanged);
     this.#client.onclose = () => (this.#loss ??= 'its connection closed');
@@ -75,7 +72,7 @@ export class Connection {
       if (this.#closing || signal.aborted) throw new Error('It was closed before it connected.');
       failCutReplies(transport);
       await this.#client.connect(transport, { signal }).catch((error: unknown) => {
-        this.isHandshakeRefused = error instanceof ProtocolError || hasStatus(error, 400, 404);
+        this.isHandshakeRefused = error instanceof sdk.ProtocolError || hasStatus(error, 400, 404);
         throw error;
       });
       tolerateBadItems(transport);
@@ -123,14 +120,14 @@ export class Connection {
     const transport = await this.#creating?.catch(() => undefined);
     if (!transport) return;
     let deleting: Promise<void> | undefined;
-    if (transport instanceof StreamableHTTPClientTransport) {
+    if ('terminateSession' in transport && typeof transport.terminateSession === 'function') {
       // DELETE is an attempt: a server may refuse it, or never answer. Closing then aborts it.
-      deleting = transport.terminateSession().catch(() => {});
+      deleting = (transport.terminateSession() as Promise<void>).catch(() => {});
       await new Budget({ timeoutMs: this.#graceMs, signal: forced }).wait(deleting);
     }
     await transport.close();
     await deleting;
-    await settled(transport as McpTransport, forced);
+    await settled(transport, forced);
   }
 
   async #createTransport(): Promise<McpTransport> {
@@ -147,7 +144,7 @@ export class Connection {
       return toOutput(await this.#client.callTool(request, { signal, timeout: CALL_TIMEOUT_MS, toolDefinition: tool }));
     } catch (error) {
       // The server's own objection, to the arguments for one, is for the model to act on.
-      if (error instanceof ProtocolError && !isCut(error)) return { content: error.message, isError: true };
+      if (error instanceof sdk.ProtocolError && !isCut(error)) return { content: error.message, isError: true };
       if (!(await this.#isForgotten(error, signal))) {
         throw this.#explain(error, 'mcp_call_failed', 'did not answer the call', 'Its outcome is unknown.');
       }
@@ -185,5 +182,5 @@ function hasStatus(error: unknown, ...statuses: unknown[]): boolean {
 }
 
 function isCut(error: unknown): boolean {
-  return error instanceof ProtocolError && error.data === CUT_REPLY;
+  return error instanceof sdk.ProtocolError && error.data === CUT_REPLY;
 }

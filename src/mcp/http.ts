@@ -1,5 +1,6 @@
-import { isJSONRPCRequest, StreamableHTTPClientTransport, type Transport } from '@modelcontextprotocol/client';
+import type { Transport } from '@modelcontextprotocol/client';
 import type { HttpServer } from './options.js';
+import { sdk } from './sdk.js';
 
 /** The `data` of the error that stands in for a reply whose stream has ended without it. */
 export const CUT_REPLY = 'tansr:cut-reply';
@@ -9,7 +10,7 @@ interface Dispatcher {
 }
 
 export function createHttpTransport({ url, headers }: HttpServer): Transport {
-  return new StreamableHTTPClientTransport(new URL(url), {
+  return new sdk.StreamableHTTPClientTransport(new URL(url), {
     requestInit: { headers: { ...headers } },
     fetch: patientFetch,
     // Closing cancels only the latest of these timers, and the server chooses their length.
@@ -25,7 +26,7 @@ export function failCutReplies(transport: Transport): void {
   if (!transport.hasPerRequestStream) return;
   const send = transport.send.bind(transport);
   transport.send = (message, options) => {
-    if (!isJSONRPCRequest(message) || options?.onRequestStreamEnd) return send(message, options);
+    if (!sdk.isJSONRPCRequest(message) || options?.onRequestStreamEnd) return send(message, options);
     const error = { code: -32_000, message: 'The stream ended before the reply.', data: CUT_REPLY };
     // After the real reply, the client ignores this one.
     const onRequestStreamEnd = (): void => transport.onmessage?.({ jsonrpc: '2.0', id: message.id, error });

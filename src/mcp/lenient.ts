@@ -1,4 +1,5 @@
-import { isSpecType, type Transport } from '@modelcontextprotocol/client';
+import type { Transport } from '@modelcontextprotocol/client';
+import { sdk } from './sdk.js';
 
 /** Where a page of `tools/list` has its tools, unchecked. */
 export const UNCHECKED_TOOLS = 'tansr/tools';
@@ -15,7 +16,7 @@ export function tolerateBadItems(transport: Transport): void {
     if (Array.isArray(result.tools)) Object.assign(result, { tools: [], [UNCHECKED_TOOLS]: result.tools });
     if (Array.isArray(result.content)) {
       result.content = result.content.map((block: unknown) =>
-        isSpecType.ContentBlock(block) ? block : { type: 'text', text: JSON.stringify(block) },
+        sdk.isSpecType.ContentBlock(block) ? block : { type: 'text', text: JSON.stringify(block) },
       );
     }
     return deliver?.({ ...message, result }, extra);

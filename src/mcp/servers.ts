@@ -1,9 +1,13 @@
 import { setMaxListeners } from 'node:events';
 import { toSdkError } from '../errors.js';
+import { lazyImport } from '../input/lazy-import.js';
 import type { Scope } from '../lifecycle/scope.js';
 import type { Tool, Warn } from '../tools/tool.js';
 import type { McpHostOptions } from './options.js';
+import { loadSdk } from './sdk.js';
 import type { Server } from './server.js';
+
+const loadServer = lazyImport(() => import('./server.js'));
 
 /** A session that uses the servers. */
 export interface ToolsListener {
@@ -27,7 +31,8 @@ export class Servers {
 
   /** Starts the servers that are not running. */
   async start(): Promise<void> {
-    const { Server: Starting } = await import('./server.js');
+    const { Server: Starting } = await loadServer();
+    await loadSdk();
     this.#closed.signal.throwIfAborted();
     const shared = { options: this.#options, closed: this.#closed.signal, forced: this.#forced.signal };
     for (const name of Object.keys(this.#options.servers)) {

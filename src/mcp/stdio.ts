@@ -2,14 +2,14 @@ import type { ChildProcessWithoutNullStreams, spawn as nodeSpawn } from 'node:ch
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import { ReadBuffer, serializeMessage, type JSONRPCMessage, type Transport } from '@modelcontextprotocol/client';
-import { getDefaultEnvironment } from '@modelcontextprotocol/client/stdio';
+import type { JSONRPCMessage, Transport } from '@modelcontextprotocol/client';
 import crossSpawn from 'cross-spawn';
 import { TansrSdkError } from '../errors.js';
 import { MAX_VALUE_BYTES } from '../input/json.js';
 import { Budget } from '../lifecycle/budget.js';
 import type { StdioServer } from './options.js';
 import { HAS_GROUPS, ProcessTree } from './process-tree.js';
+import { sdk } from './sdk.js';
 
 const KILL_WAIT_MS = 5000;
 const LONGEST_POLL_MS = 50;
@@ -41,7 +41,7 @@ export class StdioTransport implements Transport {
 
   async start(): Promise<void> {
     const { command, args = [], cwd, env } = this.#server;
-    const options = { cwd, env: { ...getDefaultEnvironment(), ...env }, detached: HAS_GROUPS, windowsHide: true };
+    const options = { cwd, env: { ...sdk.getDefaultEnvironment(), ...env }, detached: HAS_GROUPS, windowsHide: true };
     // On Windows it finds `npx.cmd` and quotes for it; elsewhere it is Node's own.
     const child = (crossSpawn as typeof nodeSpawn)(command, args, options);
     if (child.pid) {
@@ -64,7 +64,7 @@ export class StdioTransport implements Transport {
 
   /** A write fails only where the server is going, and its exit then says more than the write's error. */
   async send(message: JSONRPCMessage): Promise<void> {
-    this.#running?.child.stdin.write(serializeMessage(message));
+    this.#running?.child.stdin.write(sdk.serializeMessage(message));
   }
 
   close(): Promise<void> {
@@ -82,7 +82,7 @@ export class StdioTransport implements Transport {
   readonly #report = (error: unknown): void => this.onerror?.(error as Error);
 
   #readMessages(child: ChildProcessWithoutNullStreams): void {
-    const buffer = new ReadBuffer({ maxBufferSize: 2 * MAX_VALUE_BYTES });
+    const buffer = new sdk.ReadBuffer({ maxBufferSize: 2 * MAX_VALUE_BYTES });
     child.stdout.on('data', (chunk: Buffer) => {
       try {
         buffer.append(chunk);

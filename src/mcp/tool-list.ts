@@ -1,7 +1,7 @@
 import type { Client, Tool as McpTool } from '@modelcontextprotocol/client';
-import * as z from 'zod';
 import { isRecord } from '../input/options.js';
 import { UNCHECKED_TOOLS } from './lenient.js';
+import { sdk } from './sdk.js';
 import { schemaProblem } from './tool-schema.js';
 
 export interface ToolList {
@@ -11,7 +11,6 @@ export interface ToolList {
 }
 
 const MAX_PAGES = 1000;
-const PAGE = z.looseObject({ [UNCHECKED_TOOLS]: z.array(z.unknown()), nextCursor: z.string().nullish() });
 
 export async function listTools(client: Client, signal: AbortSignal): Promise<ToolList> {
   const tools = new Map<string, McpTool>();
@@ -38,11 +37,12 @@ export async function listTools(client: Client, signal: AbortSignal): Promise<To
 
 async function readPages(client: Client, signal: AbortSignal): Promise<unknown[]> {
   const pages: unknown[][] = [];
-  const cursors = new Set<string>();
+  const cursors = new Set<unknown>();
   for (let params = {}; pages.length < MAX_PAGES;) {
-    const page = await client.request({ method: 'tools/list', params }, PAGE, { signal });
-    pages.push(page[UNCHECKED_TOOLS]);
-    const cursor = page.nextCursor;
+    const page = await client.request({ method: 'tools/list', params }, sdk.specTypeSchemas.Result, { signal });
+    const { [UNCHECKED_TOOLS]: tools, nextCursor: cursor } = page;
+    if (!Array.isArray(tools)) throw new TypeError('The answer to tools/list has no tools.');
+    pages.push(tools);
     if (!cursor || cursors.has(cursor)) return pages.flat();
     cursors.add(cursor);
     params = { cursor };

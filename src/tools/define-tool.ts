@@ -1,7 +1,10 @@
 import type { ZodType } from 'zod';
+import { lazyImport } from '../input/lazy-import.js';
 import { boolean, callback, invalidOption, isRecord, record, required, rule, shape, text } from '../input/options.js';
 import type { Rule } from '../input/options.js';
 import type { Tool, ToolContext, ToolOutput } from './tool.js';
+
+const loadZod = lazyImport(() => import('zod'), 'zod');
 
 export interface ToolDefinition<Args = unknown> {
   readonly name: string;
@@ -43,7 +46,7 @@ export async function toTool(definition: ToolDefinition): Promise<Tool> {
     return { name, description, readOnly, inputSchema: schema, run: call };
   }
 
-  const { toJSONSchema, prettifyError } = await import('zod');
+  const { toJSONSchema, prettifyError } = await loadZod();
   const inputSchema = toJSONSchema(schema, { io: 'input', unrepresentable: 'any' }) as Tool['inputSchema'];
   if (inputSchema.type !== 'object') throw invalidSchema('must describe an object');
   const run: Tool['run'] = async (args, context) => {

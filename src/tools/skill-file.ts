@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { readFile, stat } from 'node:fs/promises';
 import { basename, dirname, resolve } from 'node:path';
+import { lazyImport } from '../input/lazy-import.js';
 
 export interface Skill {
   readonly name: string;
@@ -11,6 +12,8 @@ export interface Skill {
 const MAX_SKILL_BYTES = 1024 * 1024;
 /** Of a description that is taken from the body. It is sent with every request. */
 const MAX_DERIVED_LENGTH = 1024;
+
+const loadYaml = lazyImport(() => import('yaml'), 'yaml');
 
 /** The skill, or why the file gives none. */
 export async function readSkill(file: string): Promise<Skill | string> {
@@ -58,7 +61,7 @@ async function readField(front: readonly string[], key: string): Promise<string>
     .join('\n')
     .replace(label, '');
 
-  const { parseDocument } = await import('yaml');
+  const { parseDocument } = await loadYaml();
   const document = parseDocument(`value: ${typed}\n`, { schema: 'failsafe', logLevel: 'silent' });
   const value: unknown = document.errors.length === 0 && document.get('value');
   if (typeof value === 'string') return value.trim();
