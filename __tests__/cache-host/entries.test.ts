@@ -1,5 +1,7 @@
+import { execFile } from 'node:child_process';
 import fs, { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { describe, expect, jest, test } from '@jest/globals';
 import { Keyv } from 'keyv';
 import { filesBelow } from '../support/basics.js';
@@ -79,6 +81,19 @@ describe('on the default medium', () => {
     clearInterval(timer);
     expect(seen.some((count) => count > 0 && count < 2000)).toBe(true);
     await session.closeAsync();
+  });
+
+  test.each([
+    [0, ['storage_failed', 'listen_failed', 'a miss']],
+    [20, ['ok', 'ok', 'new']],
+  ])('with %i descriptors free at the first set and the first server, the next ones work', async (spare, first) => {
+    const app = world();
+    const session = await app.open('s');
+    await app.cache.entries({ sessionId: 's' }).set('k', 'old');
+    await session.closeAsync();
+    const script = [process.execPath, '__tests__/fixtures/cache-out-of-descriptors.mjs', app.root, String(spare)];
+    const { stdout } = await promisify(execFile)('sh', ['-c', 'ulimit -n 256 && exec "$@"', 'sh', ...script]);
+    expect(JSON.parse(stdout)).toEqual([...first, 'ok', 'ok', 'completed']);
   });
 
   test('entries are for the owner of a session that is open', async () => {

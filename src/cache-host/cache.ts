@@ -2,6 +2,8 @@ import { hasCode, TansrSdkError } from '../errors.js';
 import { HostCore } from '../host/core.js';
 import type { Everyone, HostMedium, HostOptions, SessionAddress } from '../host/options.js';
 import { hostDisposed } from '../host/state.js';
+import { lazyImport } from '../input/lazy-import.js';
+import { guarded } from '../journal/faults.js';
 import type { LogReader } from '../journal/log-reader.js';
 import type { LogWriter } from '../journal/log-writer.js';
 import type { SealingKey } from '../keys/sealing-key.js';
@@ -13,7 +15,7 @@ import { notOpen, SessionEntries, type Entries } from './entries.js';
 import { emptyState, readState, salvageState, type RelationshipState } from './relationship-log.js';
 import { Relationship, relationshipIdOf } from './relationship.js';
 import { shelfInJournal } from './shelf.js';
-import { createMemoryTier, Tiers, type MemoryTier } from './tiers.js';
+import { createMemoryTier, entryNameOf, Tiers, type MemoryTier } from './tiers.js';
 
 export interface CacheMedium extends HostMedium {
   /** Borrowed: where entries go instead of the session's own files. */
@@ -43,6 +45,8 @@ export interface RelationshipView {
   /** Requests that were under way on this host at some moment of the reading. */
   readonly underWay: ReadonlySet<string>;
 }
+
+const loadLru = lazyImport(() => import('lru-cache'), 'lru-cache');
 
 /** The inside of a cache host: the shared core, the memory tier, and what each open session has of them. */
 export class Cache {
@@ -85,7 +89,10 @@ export class Cache {
 
   async #join(log: LogWriter, session: JoiningSession): Promise<HostLink> {
     const relationship = new Relationship(log, session, await this.#stateToJoin(log, session));
-    const entries = new SessionEntries(session.scope, () => this.#openTiers(log, relationship));
+    const entries = new SessionEntries(session.scope, {
+      open: () => this.#openTiers(log, relationship),
+      expire: (key) => relationship.noteExpiry(entryNameOf(log.dataKey as SealingKey, key), 0),
+    });
     session.scope.own({
       name: 'cache entries',
       phase: 'host',
@@ -130,7 +137,7 @@ export class Cache {
 
   async #openTiers(log: LogWriter, relationship: Relationship): Promise<Tiers> {
     const { maxMemoryBytes = 64 * 2 ** 20, maxBytes = 256 * 2 ** 20 } = this.#medium;
-    const { LRUCache: Lru } = await import('lru-cache');
+    const { LRUCache: Lru } = await guarded('cache', loadLru);
     const memory = (this.#memory ??= createMemoryTier(Lru, maxMemoryBytes));
     const shelf = this.#borrowedKeyv(log)?.asShelf(relationship, () => log.touch()) ?? (await shelfInJournal(log));
     return new Tiers({ Lru, memory, shelf, relationship, dataKey: log.dataKey as SealingKey, maxBytes });

@@ -30,18 +30,24 @@ const entryRules: Rules<EntryOptions> = {
   ttlMs: rule('a number of milliseconds above 0', (value) => typeof value === 'number' && value > 0),
 };
 
+export interface TierSource {
+  open(): Promise<Tiers>;
+  /** Keeps the key's stored value from being served, without the tiers. */
+  expire(key: string): void;
+}
+
 export class SessionEntries implements Entries {
   readonly #scope: Scope;
-  readonly #openTiers: () => Promise<Tiers>;
+  readonly #source: TierSource;
   /** A `set` or `delete` takes its key out of here: a result from before it is stale, and is not stored. */
   readonly #computing = new Map<string, Computation>();
   #opening: Promise<Tiers> | undefined;
   #tiers: Tiers | undefined;
   #closed = false;
 
-  constructor(scope: Scope, openTiers: () => Promise<Tiers>) {
+  constructor(scope: Scope, source: TierSource) {
     this.#scope = scope;
-    this.#openTiers = openTiers;
+    this.#source = source;
   }
 
   async get<T = EntryValue>(key: string): Promise<T | undefined> {
@@ -54,14 +60,14 @@ export class SessionEntries implements Entries {
       checkOptions('entries.set', options, entryRules);
       const entry = toEntry(value, options.ttlMs, 'entries.set.value');
       this.#computing.delete(key);
-      return this.#withTiers((tiers) => tiers.write(key, entry));
+      return this.#withTiers((tiers) => tiers.write(key, entry), key);
     });
   }
 
   delete(key: string): Promise<void> {
     return this.#change('delete', key, () => {
       this.#computing.delete(key);
-      return this.#withTiers((tiers) => tiers.delete(key));
+      return this.#withTiers((tiers) => tiers.delete(key), key);
     });
   }
 
@@ -122,15 +128,16 @@ export class SessionEntries implements Entries {
   }
 
   /** Calls reach the tiers in the order in which they were made, also while those are opening. */
-  async #withTiers<T>(use: (tiers: Tiers) => Promise<T>): Promise<T> {
+  async #withTiers<T>(use: (tiers: Tiers) => Promise<T>, changedKey?: string): Promise<T> {
     if (this.#closed) throw notOpen();
     if (this.#tiers) return use(this.#tiers);
-    const opening = (this.#opening ??= this.#openTiers());
+    const opening = (this.#opening ??= this.#source.open());
     let tiers: Tiers;
     try {
       tiers = await opening;
     } catch (error) {
       this.#opening = undefined;
+      if (changedKey !== undefined && !this.#closed) this.#source.expire(changedKey);
       throw error;
     }
     if (this.#closed) throw notOpen();

@@ -93,7 +93,8 @@ export class Relationship {
 
   /** Never rejects: a failure stands in the receipt. */
   async saveExpiries(): Promise<void> {
-    if (this.#unwrittenExpiries.size > 0) void this.writes.request();
+    const isUnsaved = this.#unwrittenExpiries.size > 0 || this.#unwritten.some(({ t }) => t === 'expiries');
+    if (isUnsaved) void this.writes.request();
     await this.writes.settled();
   }
 

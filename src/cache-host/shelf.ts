@@ -1,3 +1,5 @@
+import { lazyImport } from '../input/lazy-import.js';
+import { guarded } from '../journal/faults.js';
 import type { LogWriter } from '../journal/log-writer.js';
 
 /** Where one session's entries lie, sealed, under opaque names. A failure is an error, never a miss. */
@@ -13,9 +15,11 @@ export interface Shelf {
 /** What sealing adds to an entry. */
 export const SEAL_BYTES: number = 28;
 
+const loadKeyv = lazyImport(() => import('keyv'), 'keyv');
+
 /** The default: a Keyv over the session's own blobs, which go with it. They are not synced: an entry may be lost. */
 export async function shelfInJournal(log: LogWriter): Promise<Shelf> {
-  const { Keyv } = await import('keyv');
+  const { Keyv } = await guarded('cache', loadKeyv);
   const store = {
     get: async (name: string) => {
       const value = await log.readBlob(name);

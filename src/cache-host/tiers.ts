@@ -83,7 +83,7 @@ export class Tiers {
   }
 
   async read(key: string): Promise<Entry | undefined> {
-    const name = this.#nameOf(key);
+    const name = entryNameOf(this.#parts.dataKey, key);
     const found = await this.#inTurn(name, async () => {
       const stored = this.#dropped.has(name) ? undefined : await this.#parts.shelf.get(name);
       const entry = stored && decodeEntry(stored);
@@ -134,7 +134,7 @@ export class Tiers {
 
   /** From the call until it ends, reads of the key queue behind it instead of finding the old value in memory. */
   #change(key: string, change: (name: string) => Promise<(() => void) | void>): Promise<void> {
-    const name = this.#nameOf(key);
+    const name = entryNameOf(this.#parts.dataKey, key);
     this.#cool(key);
     this.#writing.set(key, (this.#writing.get(key) ?? 0) + 1);
     return this.#inTurn(name, async () => {
@@ -220,11 +220,11 @@ export class Tiers {
     const hot = this.#hot.get(key);
     if (hot) this.#parts.memory.delete(hot);
   }
+}
 
-  #nameOf(key: string): string {
-    // As JSON, so that keys that differ only in a broken surrogate keep apart.
-    return this.#parts.dataKey.nameOf(`entry ${JSON.stringify(key)}`);
-  }
+export function entryNameOf(dataKey: SealingKey, key: string): string {
+  // As JSON, so that keys that differ only in a broken surrogate keep apart.
+  return dataKey.nameOf(`entry ${JSON.stringify(key)}`);
 }
 
 /** By either clock: the wall's may step back, and the other may stand still while the machine sleeps. */

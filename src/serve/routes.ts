@@ -1,6 +1,5 @@
 import type { HttpBindings } from '@hono/node-server';
-import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
-import { Hono, type Context } from 'hono';
+import type { Context, Hono } from 'hono';
 import { hasCode } from '../errors.js';
 import { identifier, integer, required, shape, type Rule } from '../input/options.js';
 import { compactRules, type CompactOptions } from '../session/compact.js';
@@ -8,6 +7,7 @@ import { toPromptMessage, type Prompt } from '../session/prompt.js';
 import type { RewindOptions } from '../session/session.js';
 import { toFrame, type Reader } from './event-log.js';
 import { EventWriter } from './event-writer.js';
+import type { HttpModules } from './load-http.js';
 import type { SessionAddress, Settings } from './options.js';
 import { readBody, readCount, readEndUserId } from './read-request.js';
 import { createReadinessProbe } from './readiness.js';
@@ -34,8 +34,13 @@ const messageRules = { prompt: required(promptRule) };
 const rewindRules = { messageCount: required(integer(0)) };
 
 /** `report` is given each error that the client sees only as a code. */
-export function createRoutes(sessions: Sessions, settings: Settings, report: (error: unknown) => void): Hono<Env> {
-  const app = new Hono<Env>();
+export function createRoutes(
+  { Hono: App, RESPONSE_ALREADY_SENT }: HttpModules,
+  sessions: Sessions,
+  settings: Settings,
+  report: (error: unknown) => void,
+): Hono<Env> {
+  const app = new App<Env>();
 
   const refuse = (error: unknown): Refusal => {
     const refusal = toRefusal(error);

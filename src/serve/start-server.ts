@@ -6,8 +6,10 @@ import { abortSignal, boolean, checkOptions, duration } from '../input/options.j
 import { Budget, type BudgetOptions } from '../lifecycle/budget.js';
 import { drainRules, type DrainOptions, type Receipt } from '../lifecycle/receipt.js';
 import { runOutside } from '../lifecycle/reentrancy.js';
+import { loadHttp } from './load-http.js';
 import { toSettings, type ServerOptions } from './options.js';
 import { Refusal } from './refusal.js';
+import { createRoutes } from './routes.js';
 import { Sessions, type DrainResult } from './sessions.js';
 
 export interface StopOptions extends BudgetOptions {
@@ -41,11 +43,15 @@ const budgetRules = { timeoutMs: duration, signal: abortSignal };
 /** Serves sessions over HTTP. It owns those that `createSession` gives it, and borrows their store and hosts. */
 export async function startServer(options: ServerOptions): Promise<Server> {
   const settings = toSettings(options);
-  const [{ createServer }, { getRequestListener }, { createRoutes }] = await Promise.all([
-    import('node:http'),
-    import('@hono/node-server'),
-    import('./routes.js'),
-  ]);
+  const { createServer } = await import('node:http');
+  const modules = await loadHttp().catch((error: unknown) => {
+    throw toSdkError(
+      error,
+      'listen_failed',
+      'The server cannot load its modules',
+      'Check the installation and the limit of open files.',
+    );
+  });
   const report = (error: unknown): void => {
     // A failure of the app's logger has nowhere left to go.
     Promise.resolve(error)
@@ -53,7 +59,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
       .catch(() => {});
   };
   const sessions = new Sessions(settings);
-  const listener = getRequestListener(createRoutes(sessions, settings, report).fetch, {
+  const listener = modules.getRequestListener(createRoutes(modules, sessions, settings, report).fetch, {
     overrideGlobalObjects: false,
     errorHandler: () => new Refusal('invalid_request').toResponse(),
   });
