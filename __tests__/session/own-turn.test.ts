@@ -148,6 +148,27 @@ describe('options', () => {
     expect(client.requests.map(({ model }) => model)).toEqual(['large', 'small']);
   });
 
+  test("a turn's temperature and provider options lie over the session's, for that turn", async () => {
+    const client = echo();
+    const providerOptions = { openai: { user: 'u', store: true } };
+    const session = await createSession({ client, temperature: 1, providerOptions });
+    await session.run('a', { temperature: 0, providerOptions: { openai: { store: false } } });
+    await session.run('b');
+    expect(client.requests).toMatchObject([
+      { temperature: 0, providerOptions: { openai: { user: 'u', store: false } } },
+      { temperature: 1, providerOptions },
+    ]);
+  });
+
+  test("a built-in turn's usage is in its record", async () => {
+    const app = world();
+    const usage = { inputTokens: 3, outputTokens: 2 };
+    const session = await app.open('s', { client: scriptedModel([{ text: 'a', usage }]) });
+    await session.run('hi');
+    await session.closeAsync();
+    expect(await recordsOf(app)).toMatchObject([{ usage }]);
+  });
+
   test('an unknown or wrong one is refused, and adds nothing', async () => {
     const session = await createSession({ client: echo() });
     for (const options of [{ nonsense: 1 }, { temperature: -1 }, { signal: true }, null]) {

@@ -61,7 +61,7 @@ export class Archive {
     return {
       admitTurn: quota && (() => recorder.writes.settled().then(() => quota.admit(sessionId, identity))),
       turnEnded: (history, state, usage) => recorder.turnEnded(history, state, usage),
-      rewritten: (history, previous) => recorder.rewritten(history, previous),
+      rewritten: (history) => recorder.rewritten(history),
       rewound: (history) => recorder.rewound(history),
       flush: () => recorder.writes.flush(),
       leave: () => void this.#recorders.delete(sessionId),

@@ -33,11 +33,8 @@ export interface ArchiveRecord {
    * no messages: it cuts the live history to `messageCount`.
    */
   readonly recordKind: 'turn' | 'projection' | 'rewind';
-  /**
-   * `recovered`: taken from the history when the session was opened, so how the turn ended is not known. `ongoing`: what
-   * a turn had added when it compacted the history; its next record has the rest.
-   */
-  readonly turnState: TurnState | 'recovered' | 'ongoing' | null;
+  /** `recovered`: taken from the history when the session was opened, so how the turn ended is not known. */
+  readonly turnState: TurnState | 'recovered' | null;
   /** Present where a very large turn or projection goes on in the next record. */
   readonly continues?: true;
   /** Of a rewind. */

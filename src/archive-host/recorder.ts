@@ -64,18 +64,12 @@ export class Recorder {
     this.#add({ recordKind: 'turn', turnState, usage }, history.slice(this.#live.total));
   }
 
-  rewritten(history: readonly Message[], previous: readonly Message[]): void {
-    const unrecorded = previous.slice(this.#live.total);
-    if (unrecorded.length > 0) this.#add({ recordKind: 'turn', turnState: 'ongoing' }, unrecorded);
-    this.#project(history);
-  }
-
   rewound(history: readonly Message[]): void {
     this.#live = new LiveDigest(history);
     this.#add({ recordKind: 'rewind', turnState: null, messageCount: history.length }, []);
   }
 
-  #project(history: readonly Message[], usedAtMs?: number): void {
+  rewritten(history: readonly Message[], usedAtMs?: number): void {
     this.#live = new LiveDigest();
     this.#add({ recordKind: 'projection', turnState: null }, history, usedAtMs);
   }
@@ -87,7 +81,7 @@ export class Recorder {
       this.#live = new LiveDigest(history.slice(0, last.live.total));
       const isHalfProjected = recordKind === 'projection' && continues;
       if (isUndone || isHalfProjected || this.#live.mark().digest !== last.live.digest)
-        return this.#project(history, usedAtMs);
+        return this.rewritten(history, usedAtMs);
     }
     for (let end = this.#live.total + 1; end <= history.length; end += 1) {
       const next = history[end];

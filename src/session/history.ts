@@ -112,9 +112,9 @@ export class History {
     );
   }
 
+  /** Only between turns: the archive gets a turn's messages when it ends. */
   rewrite(messages: readonly Message[]): void {
-    const previous = this.#messages;
-    this.#replace(messages.slice(), 'compaction', (link) => link.rewritten?.(messages, previous));
+    this.#replace(messages.slice(), 'compaction', (link) => link.rewritten?.(messages));
   }
 
   /** Keeps the first `messageCount` messages, and gives how many it dropped. Only between turns. */

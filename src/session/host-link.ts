@@ -38,8 +38,8 @@ export interface HostLink {
   requestEnded?(requestId: string, answer: Answer): void;
   /** `history` extends the one last given. Must not throw. */
   turnEnded?(history: readonly Message[], state: TurnState, usage: Usage | undefined): void;
-  /** `history` replaces `previous`, which in the middle of a turn extends the one last given. Must not throw. */
-  rewritten?(history: readonly Message[], previous: readonly Message[]): void;
+  /** `history` replaces the one last given. Must not throw. */
+  rewritten?(history: readonly Message[]): void;
   /** `history` is the start of the one last given. Must not throw. */
   rewound?(history: readonly Message[]): void;
   /** Resolves once all that it was given is durable. A rewrite reaches the store only after that. */

@@ -121,7 +121,6 @@ export class LiveSession implements Session {
       checkOptions('compact', options, compactRules);
       refuseReentry(this.#parts.scope, 'compact()', 'query');
       const agent = this.#requireAgent('compact');
-      agent.history.requireRewritable();
       return agent.scope.include('compaction', 'idle_operation', () =>
         this.#enqueue(({ signal }) => compact(agent, signal, options)),
       );
