@@ -1,5 +1,11 @@
 import { describe, expect, test } from '@jest/globals';
 import { createSession } from '../../src/index.js';
+import { Scope } from '../../src/lifecycle/scope.js';
+import { compact } from '../../src/session/compact.js';
+import { EventStream } from '../../src/session/event-stream.js';
+import { History } from '../../src/session/history.js';
+import { Operation } from '../../src/session/operation.js';
+import { runTurn } from '../../src/session/turn.js';
 import { scriptedModel } from '../../src/testing/index.js';
 import { assistant, collect, gate, user } from '../support/basics.js';
 import { outcomeOf, textsOf, world } from '../support/world.js';
@@ -170,4 +176,15 @@ test('a rewind to before a summary sends the messages themselves again', async (
   await session.rewind({ messageCount: 2 });
   await session.run('other');
   expect(client.requests.at(-1).messages).toEqual([...chat(1), user('other')]);
+});
+
+test('while its archive is missing, compact() asks nothing and an overflow rewrites nothing', async () => {
+  const parts = { scope: new Scope(), events: new EventStream('s'), links: [] };
+  const history = new History({ ...parts, archive: 'missing' }, chat(10));
+  const agent = { ...parts, history, client: smallModel(() => 'Gist.'), model: 'small', tools: [], compact: 'auto' };
+  const turn = new Operation(parts.events);
+  expect(await outcomeOf(compact(agent, turn.signal, {}))).toBe('part_missing');
+  expect(agent.client.requests).toEqual([]);
+  expect(await runTurn(agent, turn, user('question'))).toMatchObject(completed);
+  expect(textsOf(history.messages)).toEqual([...textsOf(chat(10)), 'question', 'ok']);
 });

@@ -213,7 +213,7 @@ test('an endpoint that refuses everything is asked a bounded number of times, al
   });
   const prompt = [text('this'), png()];
   expect((await session.run(prompt)).reason).toBe('model_error');
-  expect(client.requests).toHaveLength(14);
+  expect(client.requests).toHaveLength(15);
   for (const { messages } of client.requests) expect(messages.at(-1).blocks).toEqual(prompt);
   isBroken = false;
   await session.run('again');
@@ -283,4 +283,13 @@ test('a reply that the server broke off is not completed, and its calls do not r
     error: { kind: 'incomplete' },
   });
   expect(runs).toBe(0);
+});
+
+test('under a limit on size that is not worded as one, the model comes to see the latest turns again', async () => {
+  const client = scriptedModel(({ messages }) =>
+    textsOf(messages).join('').length > 5500 ? failing('invalid_request') : 'ok',
+  );
+  const session = await createSession({ client });
+  for (const letter of 'abcdefgh') expect(await session.run(letter.repeat(1000))).toMatchObject(completed);
+  expect(textsOf(client.requests.at(-1).messages)).toContain('g'.repeat(1000));
 });

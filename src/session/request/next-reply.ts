@@ -75,7 +75,7 @@ async function tryOtherForms(asker: Asker, promptIndex: number, first: View, fai
       }
     } else {
       refused.push(questionOf(asker, view));
-      const untried = remedies.get(error.kind) ?? remediesFor(error, history, promptIndex);
+      const untried = remedies.get(error.kind) ?? remediesFor(error, first, promptIndex, asker.agent.tools.length > 0);
       remedies.set(error.kind, untried);
       const isNew = (it: Remedy): boolean => {
         const question = questionOf(asker, viewWith(it));

@@ -2,6 +2,7 @@ import { isPrompt, type Message } from '../../model/messages.js';
 import { forGood, sparing, type Adjustment, type Kind } from './adjustment.js';
 import { refusedBy } from './notes.js';
 import { isSummary } from './plain-text.js';
+import type { View } from './view.js';
 
 export type Remedy = readonly Adjustment[];
 
@@ -11,21 +12,24 @@ export type Remedy = readonly Adjustment[];
  */
 export function remediesFor(
   { kind, status }: { kind: string; status?: number | undefined },
-  history: readonly Message[],
+  { history, adjustments }: View,
   promptIndex: number,
+  hasTools: boolean,
 ): Remedy[] {
   const over = (kind: Kind, from = 0, to = history.length): Remedy => sparing(promptIndex, { kind, from, to });
   const unanswered = unansweredFrom(history);
   const lastTurn = history.findLastIndex((it, index) => index < Math.min(promptIndex, unanswered) && isPrompt(it));
-  const [strict, schemas] = [[forGood('strict')], [forGood('schemas')]];
+  const [strict, schemas] = [[forGood('strict')], hasTools ? [forGood('schemas')] : []];
   const [signatures, reasoning, oddMedia] = [over('signatures'), over('reasoning'), over('oddMedia')];
   const media = [oddMedia, over('media', 0, unanswered), over('media')];
   const withoutUnanswered = over('withheld', unanswered);
-  const withoutTurns = [over('withheld', Math.max(0, lastTurn)), over('withheld')];
+  // Twice in a row points to a limit on size, under which the model would never again see the turn before.
+  const isRepeat = adjustments.some(({ kind, to }) => kind === 'withheld' && to === lastTurn);
+  const withoutTurns = [over('withheld', isRepeat ? 0 : Math.max(0, lastTurn)), over('withheld')];
 
   switch (kind) {
     case 'invalid_request': {
-      const text = [...over('text'), ...strict, ...schemas];
+      const text = [...over('text'), ...schemas];
       return [
         strict,
         signatures,
@@ -34,6 +38,7 @@ export function remediesFor(
         schemas,
         [...strict, ...signatures, ...oddMedia, ...schemas],
         [...strict, ...reasoning, ...over('media'), ...schemas],
+        over('text'),
         text,
         withoutUnanswered,
         ...withoutTurns.map((remedy) => [...text, ...remedy]),

@@ -52,7 +52,8 @@ async function summarizeTranscript(asker: Asker, messages: readonly Message[], r
   );
   let room = Infinity;
   let summary = '';
-  for (let start = { index: 0, offset: 0 }; start.index < paragraphs.length;) {
+  let start = { index: 0, offset: 0 };
+  while (!summary || start.index < paragraphs.length) {
     asker.signal.throwIfAborted();
     const { piece, next } = pieceAt(paragraphs, start, room);
     const text = [
