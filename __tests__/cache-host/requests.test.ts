@@ -1,4 +1,6 @@
 import { expect, test } from '@jest/globals';
+import { promptCacheKeyOf } from '../../src/cache-host/relationship.js';
+import { coreOf } from '../../src/host/registry.js';
 import { scriptedModel } from '../../src/testing/index.js';
 import { assistant } from '../support/basics.js';
 import { runScript } from '../support/fixture-process.js';
@@ -69,6 +71,23 @@ test('the prompt cache key and its rejections outlive a restart, but not a delet
   expect([second.key, second.isRejectedBy('endpoint'), second.isRejectedBy('other')]).toEqual([first.key, true, false]);
   await world({ root }).cache.delete(address);
   expect((await promptCacheOf()).key).not.toBe(first.key);
+});
+
+test("a session that joins with its source's prompt cache key sends that one", async () => {
+  const app = world();
+  const client = noting(echo());
+  const runOnce = async (sessionId) => {
+    const session = await app.open(sessionId, { client });
+    await session.run('hi');
+    await session.closeAsync();
+  };
+  await runOnce('source');
+  const { journal, parts } = coreOf(app.cache);
+  const promptCacheKey = await journal.read('source', async ({ dataKey }) => promptCacheKeyOf(dataKey));
+  const join = parts.join.bind(parts);
+  parts.join = (log, session) => join(log, { ...session, promptCacheKey });
+  await runOnce('fork');
+  expect(client.seen.map(({ promptCache }) => promptCache.key)).toEqual([promptCacheKey, promptCacheKey]);
 });
 
 test.each([
