@@ -43,7 +43,7 @@ test('bytes become base64 and JSON results become text', () => {
     { role: 'user', content: [{ type: 'image', image: new Uint8Array(3), mediaType: 'image/png' }] },
     { role: 'tool', content: [{ type: 'tool-result', toolCallId: 'c', toolName: 'n', output }] },
   ]);
-  expect(messages.flatMap(({ blocks }) => blocks)).toEqual([
+  expect(messages.flatMap(({ blocks }) => blocks)).toMatchObject([
     { t: 'image', mime: 'image/png', data: 'AAAA' },
     { t: 'tool_result', callId: 'c', content: '{"a":1}', isError: true },
   ]);

@@ -1,5 +1,7 @@
 import type { Json } from '../input/json.js';
 import { isRecord } from '../input/options.js';
+import type { ToolCallBlock } from './messages.js';
+import { notesOf } from './provider-options.js';
 
 /**
  * A store may give an object's keys back in any order, as `jsonb` does, and a request whose bytes change misses the
@@ -21,7 +23,16 @@ export function inKeyOrder<T extends Json | undefined>(value: T, order?: Json): 
   return arrange(value) as T;
 }
 
-/** Where each key stands in its object, or `undefined` if all are sorted. Numbers only, so that it holds no text. */
+/** A call's arguments in the order that they were written in, if that was taken down. */
+export function argsOf(call: ToolCallBlock): Json {
+  const { keyOrder } = notesOf(call);
+  return keyOrder === undefined ? call.args : inKeyOrder(call.args, keyOrder);
+}
+
+/**
+ * Where each key stands in its object: numbers only, so that it holds no text. It is empty if all are sorted, and
+ * `undefined` if no object has two.
+ */
 export function keyOrderOf(value: Json): number[] | undefined {
   const ranks: number[] = [];
   let isSorted = true;
@@ -36,7 +47,8 @@ export function keyOrderOf(value: Json): number[] | undefined {
     }
   };
   visit(value);
-  return isSorted ? undefined : ranks;
+  if (!isSorted) return ranks;
+  return ranks.some((rank) => rank > 0) ? [] : undefined;
 }
 
 function definedKeys(item: Record<string, unknown>): string[] {

@@ -116,7 +116,13 @@ export function toolCallsOf(message: Message): ToolCallBlock[] {
 
 /** Whether a person said this, so that a turn starts here. */
 export function isPrompt(message: Message): boolean {
-  return message.role === 'user' && !message.blocks.some((block) => block.t === 'tool_result');
+  return message.role === 'user' && !message.blocks.some(answersCall);
+}
+
+/** Whether this is a call's result, or the AI SDK's answer to a request to approve one. */
+export function answersCall(block: Block): boolean {
+  if (block.t !== 'opaque' || block.provider !== AI_SDK_PART) return block.t === 'tool_result';
+  return isRecord(block.payload) && block.payload.type === 'tool-approval-response';
 }
 
 /** The outline of `ProviderOptions`. Whether its values are JSON is checked where they are copied. */

@@ -126,7 +126,9 @@ export class ReplyReader {
     if (providerExecuted) {
       return this.#keep({ type: 'tool-call', toolCallId, toolName, input: args, providerExecuted }, providerMetadata);
     }
-    const providerOptions = withNotes(optionsOf(providerMetadata), { keyOrder: keyOrderOf(args) });
+    const order = keyOrderOf(args);
+    // A request sorts the keys unless it is told otherwise.
+    const providerOptions = withNotes(optionsOf(providerMetadata), { keyOrder: order?.length ? order : undefined });
     this.#whole({ t: 'tool_call', id: toolCallId, name: toolName, ...(providerOptions && { providerOptions }) }, input);
   }
 

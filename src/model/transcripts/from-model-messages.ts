@@ -1,104 +1,89 @@
-import { isAnyArrayBuffer, isUint8Array } from 'node:util/types';
 import type { Json } from '../../input/json.js';
 import { invalidOption, oneOf } from '../../input/options.js';
-import { AI_SDK_PART, type Block, type ImageBlock, type Message, type ToolResultBlock } from '../messages.js';
+import { answersCall, type Message } from '../messages.js';
+import { isSameJson } from './json-paths.js';
+import { readPart, writePart } from './model-parts.js';
+import { plainOf } from './plain-part.js';
+import { annotated, optionsAt } from './remainder.js';
 import {
-  fieldsAt,
-  imageOfDataUrl,
+  checked,
+  entriesOf,
+  joinSystem,
+  OpenCalls,
   readContent,
-  readTranscript,
   textAt,
-  type Entry,
+  writeContent,
   type Fields,
+  type ReadTranscript,
 } from './transcript.js';
 
-const checkRole = oneOf('system', 'user', 'assistant', 'tool');
-const checkOutput = oneOf('text', 'json', 'error-text', 'error-json', 'execution-denied', 'content');
+/** What a message's notes say of the `ModelMessage` that it was, where that was not the usual one. */
+export type MessageForm = {
+  /** Its content was a list, though a string would have done. */
+  readonly isList?: true | undefined;
+  /** Its other fields, and its role if the blocks do not tell. */
+  readonly rest?: Json | undefined;
+};
 
-/** Reads the AI SDK's `ModelMessage`s. A part that has no block, such as a PDF or an approval, is kept `opaque`. */
-export function fromModelMessages(list: readonly unknown[]): { system: string | undefined; messages: Message[] } {
-  return readTranscript(list, 'fromModelMessages', readMessage);
+/** A system message, whose text is the next `length` characters of `system`. */
+export type SystemSlice = { readonly length: number; readonly rest?: Json | undefined };
+
+const checkRole = oneOf('system', 'user', 'assistant', 'tool');
+
+/** Reads the AI SDK's `ModelMessage`s, so that `toModelMessages` gives them back. A part that has no block is `opaque`. */
+export function fromModelMessages(list: readonly unknown[]): ReadTranscript {
+  return readModelMessages(list, 'fromModelMessages');
 }
 
-function readMessage(message: Fields, path: string): Entry {
-  checkRole(message.role, `${path}.role`);
-  const role = message.role as Entry['role'];
-  if (role === 'system') return { role, text: textAt(message.content, `${path}.content`) };
-  if (role === 'tool' && !Array.isArray(message.content)) {
+export function readModelMessages(list: unknown, call: string): ReadTranscript {
+  const system: string[] = [];
+  const messages: Message[] = [];
+  const calls = new OpenCalls();
+  let slices: SystemSlice[] = [];
+  const entries = entriesOf(list, call);
+  for (const [index, [message, path]] of entries.entries()) {
+    checkRole(message.role, `${path}.role`);
+    if (message.role !== 'system') {
+      messages.push(
+        annotated(readMessage(message, path, calls), { systemBefore: slices.length > 0 ? slices : undefined }),
+      );
+      slices = [];
+      continue;
+    }
+    const text = textAt(message.content, `${path}.content`);
+    const rest = restOf(message, path, { role: 'system' });
+    system.push(text);
+    const isUsual = index === 0 && !rest && !entries.some(([other], at) => at > 0 && other.role === 'system');
+    if (!isUsual) slices.push({ length: text.length, rest });
+  }
+  const last = slices.length > 0 ? messages.pop() : undefined;
+  if (last) messages.push(annotated(last, { systemAfter: slices }));
+  return { system: joinSystem(system), messages };
+}
+
+function readMessage(message: Fields, path: string, calls: OpenCalls): Message {
+  const { role, content } = message;
+  if (role === 'tool' && !Array.isArray(content)) {
     throw invalidOption(`${path}.content`, 'must be an array of tool results');
   }
-  return { role, blocks: readContent(message.content, `${path}.content`, (part, at) => readPart(part, at, role)) };
+  const blocks = readContent(content, `${path}.content`, (part, at) =>
+    readPart(part, at, role === 'tool' ? calls : undefined),
+  );
+  if (role === 'assistant') calls.reply(blocks);
+  const options = optionsAt(plainOf({ providerOptions: message.providerOptions }, path).json.providerOptions);
+  const usualRole = role === 'assistant' ? role : blocks.some(answersCall) ? 'tool' : 'user';
+  const fitsString = blocks.length < 2 && typeof writeContent(blocks.flatMap((it) => writePart(it) ?? [])) === 'string';
+  const form: MessageForm = {
+    isList: (Array.isArray(content) && fitsString) || undefined,
+    rest: restOf(message, path, { role: usualRole, ...options }),
+  };
+  const read: Message = { role: role === 'assistant' ? role : 'user', blocks, ...options };
+  return checked(annotated(read, { model: form.isList || form.rest ? form : undefined }), path);
 }
 
-function readPart(part: Fields, path: string, role: Entry['role']): Block {
-  if (part.type === 'reasoning') return readReasoning(part, path);
-  if (part.type === 'image') return readFile(part, 'image', path);
-  if (part.type === 'file') return readFile(part, 'data', path);
-  // A call that the provider ran itself has its result in the same reply, and is not ours to answer.
-  if (part.type === 'tool-result' && role === 'tool') return readResult(part, path);
-  if (part.type !== 'tool-call' || part.providerExecuted) return opaque(part);
-  const id = textAt(part.toolCallId, `${path}.toolCallId`);
-  const args = JSON.parse(jsonAsSent(part.input ?? {}, `${path}.input`)) as Json;
-  return { t: 'tool_call', id, name: textAt(part.toolName, `${path}.toolName`), args };
-}
-
-function readReasoning(part: Fields, path: string): Block {
-  const { signature, redactedData } = (part.providerOptions as { anthropic?: Fields } | undefined)?.anthropic ?? {};
-  if (redactedData !== undefined) return opaque(part);
-  const text = textAt(part.text, `${path}.text`);
-  return { t: 'thinking', text, ...(typeof signature === 'string' && { signature }) };
-}
-
-function readFile(part: Fields, field: 'image' | 'data', path: string): Block {
-  const data = contentAsText(part[field], `${path}.${field}`);
-  // `image/*` is the AI SDK's own word for an image of unstated type.
-  const mime = textAt(part.mediaType ?? 'image/*', `${path}.mediaType`);
-  // Base64 has no colon; an address has one.
-  if (mime.startsWith('image/') && !data.includes(':')) return { t: 'image', mime, data };
-  return imageOfDataUrl(data) ?? opaque({ ...part, [field]: data });
-}
-
-function contentAsText(content: unknown, path: string): string {
-  if (typeof content === 'string') return content;
-  if (content instanceof URL) return content.href;
-  if (isUint8Array(content)) return Buffer.from(content).toString('base64');
-  if (isAnyArrayBuffer(content)) return Buffer.from(content).toString('base64');
-  throw invalidOption(path, 'must be base64, bytes or a URL');
-}
-
-function readResult(part: Fields, path: string): ToolResultBlock {
-  const callId = textAt(part.toolCallId, `${path}.toolCallId`);
-  const output = fieldsAt(part.output, `${path}.output`);
-  checkOutput(output.type, `${path}.output.type`);
-  const isError = /^error|denied$/.test(output.type as string);
-  return { t: 'tool_result', callId, content: readOutput(output, `${path}.output`), ...(isError && { isError }) };
-}
-
-function readOutput({ type, value, reason }: Fields, path: string): ToolResultBlock['content'] {
-  if (type === 'execution-denied') return textAt(reason ?? 'The call was denied.', `${path}.reason`);
-  if (type === 'content') return readContent(value, `${path}.value`, readOutputImage);
-  if (type === 'text' || type === 'error-text') return textAt(value, `${path}.value`);
-  return jsonAsSent(value ?? null, `${path}.value`);
-}
-
-/** The AI SDK keeps a tool's input and output as they are, a `Date` too, and the model is sent their JSON text. */
-function jsonAsSent(value: unknown, path: string): string {
-  try {
-    const json: string | undefined = JSON.stringify(value);
-    if (json !== undefined) return json;
-  } catch {
-    // Refused below, in our own words: those of the error may quote the value.
-  }
-  throw invalidOption(path, 'must be something that JSON.stringify can write');
-}
-
-function readOutputImage({ data, mediaType }: Fields, path: string): ImageBlock {
-  if (typeof data === 'string' && typeof mediaType === 'string' && mediaType.startsWith('image/')) {
-    return { t: 'image', mime: mediaType, data };
-  }
-  throw invalidOption(path, 'must be text or a base64 image in a tool result');
-}
-
-function opaque(part: Fields): Block {
-  return { t: 'opaque', provider: AI_SDK_PART, payload: part as Json };
+/** The fields of `message`, other than its content, that are not as in `usual`. */
+function restOf(message: Fields, path: string, usual: Fields): Json | undefined {
+  const { json } = plainOf({ ...message, content: undefined }, path);
+  const rest = Object.entries(json).filter(([name, value]) => !isSameJson(value, usual[name]));
+  return rest.length > 0 ? (Object.fromEntries(rest) as Json) : undefined;
 }
