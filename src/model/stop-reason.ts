@@ -8,7 +8,8 @@ const MEANINGS: readonly (readonly [StopReason, RegExp])[] = [
   ['content_filter', /filter|refus|safety|guardrail|sensitive|moderat|recitation|blocklist|prohibited|^spii$/i],
 ];
 
-const BROKEN_OFF = /abort|cancel|interrupt|error|fail|time_?out|timed_out|insufficient|overload|incomplete|malformed/i;
+const BROKEN_OFF =
+  /abort|cancel|interrupt|error|fail|time_?out|timed_out|insufficient|overload|incomplete|malformed|in_progress|^other$/i;
 
 /** Our word for a provider's, where we have one. Throws for a word that says that the server gave up on the reply. */
 export function stopReasonOf(word: string | undefined): StopReason {

@@ -22,7 +22,7 @@ export function replyParts(block: Block, target: Target, hasCalls: boolean): Rep
   const options = sentOptions(block.providerOptions);
   switch (block.t) {
     case 'text':
-      // Blank text is refused by many, but may be what a signature hangs on.
+      // Blank text is refused by many, so only its writer gets it back. A signature may hang on it.
       return block.text.trim() !== '' || isFrom(block, target) ? [{ type: 'text', text: block.text, ...options }] : [];
     case 'thinking':
       return wantsThinking(block, target, hasCalls) ? [{ type: 'reasoning', text: block.text, ...options }] : [];
@@ -53,11 +53,13 @@ export function sentOptions(options: ProviderOptions | undefined): Sent {
   return sent ? { providerOptions: inKeyOrder(sent) as SharedV3ProviderOptions } : {};
 }
 
-export function callOptions(call: ToolCallBlock, { model }: Target): Sent {
-  if (!call.providerOptions || !isGeneric(model)) return sentOptions(call.providerOptions);
+export function callOptions(call: ToolCallBlock, { model, dialect }: Target): Sent {
+  if (!call.providerOptions || dialect !== 'compatible') return sentOptions(call.providerOptions);
   // The compatible package gives Gemini's signature under the provider's name, and sends whatever is under `google`.
   const { google: _foreign, ...rest } = call.providerOptions;
-  const own = Object.entries(call.providerOptions).find(([name]) => isNameOf(model.provider, name));
+  const own = Object.entries(call.providerOptions).find(
+    ([name, it]) => it.thoughtSignature && isNameOf(model.provider, name),
+  );
   return sentOptions(own ? { ...rest, google: own[1] } : rest);
 }
 
@@ -77,7 +79,7 @@ function isNameOf(provider: string, name: string): boolean {
 function wantsThinking(block: ThinkingBlock, target: Target, hasCalls: boolean): boolean {
   const { provider, fields } = notesOf(block);
   // With `fields` it travels on the message instead: see reasoning-fields.ts.
-  if (provider !== undefined) return fields === undefined && isFrom(block, target);
+  if (provider !== undefined) return isFrom(block, target) && !(fields && isGeneric(target.model));
   // Nothing says who wrote it. Compatible reasoning models need theirs back beside a call.
   if (!withoutNotes(block.providerOptions)) return target.dialect === 'compatible' && hasCalls;
   // Other packages pick out what their provider signed. These would send anyone's text.

@@ -2,7 +2,7 @@ import type { LanguageModelV3Message, LanguageModelV3Prompt, LanguageModelV3Tool
 import { isRecord } from '../../input/options.js';
 import type { ModelRequest } from '../client.js';
 import { inKeyOrder } from '../key-order.js';
-import type { Block, Message, ProviderOptions, ToolCallBlock, ToolResultBlock } from '../messages.js';
+import type { Block, Message, ProviderOptions, ThinkingBlock, ToolCallBlock, ToolResultBlock } from '../messages.js';
 import { mergeOptions, notesOf } from '../provider-options.js';
 import { stringifyToolArgs } from '../tool-args.js';
 import { withCurrentBlocks } from '../older-blocks.js';
@@ -49,8 +49,8 @@ class PromptWriter {
   /** All that the user and the tools said since the last reply, if anyone spoke. */
   #answers: Block[] | undefined;
   #answerOptions: ProviderOptions | undefined;
-  /** The blocks of the last reply, with those of the replies that it was joined to. */
-  #reply: Block[] = [];
+  /** Of the last reply, and of the replies that it was joined to. */
+  #thinking: ThinkingBlock[] = [];
 
   constructor(target: Target) {
     this.#target = target;
@@ -72,13 +72,13 @@ class PromptWriter {
     if (lastPart?.type === 'text') lastPart.text += '\n\n';
     if (reply !== last) {
       this.prompt.push(reply);
-      this.#reply = [];
+      this.#thinking = [];
     }
     for (const block of blocks) {
-      this.#reply.push(block);
+      if (block.t === 'thinking') this.#thinking.push(block);
       this.#addToReply(reply.content, block, hasCalls);
     }
-    const fields = reasoningFields(this.#reply, this.#target);
+    const fields = reasoningFields(this.#thinking, this.#target);
     Object.assign(reply, sentOptions(mergeOptions(reply.providerOptions, fields, providerOptions)));
   }
 

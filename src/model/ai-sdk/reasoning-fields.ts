@@ -1,6 +1,6 @@
 import type { Json } from '../../input/json.js';
 import { isRecord } from '../../input/options.js';
-import type { Block, ProviderOptions } from '../messages.js';
+import type { ProviderOptions, ThinkingBlock } from '../messages.js';
 import { notesOf, type Notes } from '../provider-options.js';
 import { isFrom } from './parts.js';
 import type { Target } from './target.js';
@@ -53,17 +53,17 @@ export class ReasoningWatcher {
 }
 
 /** The options of a reply's message that give the endpoint its reasoning back, in the fields that it used. */
-export function reasoningFields(reply: readonly Block[], target: Target): ProviderOptions | undefined {
+export function reasoningFields(thinking: readonly ThinkingBlock[], target: Target): ProviderOptions | undefined {
   const texts: Record<string, string> = {};
   const allDetails: Detail[] = [];
-  for (const block of reply) {
-    if (block.t !== 'thinking' || !isFrom(block, target)) continue;
+  for (const block of thinking) {
+    if (!isFrom(block, target)) continue;
     const { fields, details } = notesOf(block);
     for (const field of TEXT_FIELDS) {
       if (Array.isArray(fields) && fields.includes(field)) texts[field] = (texts[field] ?? '') + block.text;
     }
-    for (const detail of Array.isArray(details) ? details : [])
-      allDetails.push(replaceText(detail, SAME_TEXT, block.text));
+    for (const detail of Array.isArray(details) ? details.filter(isRecord) : [])
+      allDetails.push(replaceText(detail as Detail, SAME_TEXT, block.text));
   }
   const sent = { ...texts, ...(allDetails.length > 0 && { reasoning_details: allDetails }) };
   return Object.keys(sent).length > 0 ? { openaiCompatible: sent } : undefined;

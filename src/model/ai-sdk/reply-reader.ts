@@ -7,6 +7,7 @@ import type {
   SharedV3ProviderMetadata,
 } from '@ai-sdk/provider';
 import type { Json } from '../../input/json.js';
+import { isRecord } from '../../input/options.js';
 import type { BlockStart, ModelEvent } from '../client.js';
 import { keyOrderOf } from '../key-order.js';
 import { AI_SDK_PART, mediaBlock, type ProviderOptions } from '../messages.js';
@@ -124,7 +125,9 @@ export class ReplyReader {
   #call({ toolCallId, toolName, input, providerExecuted, providerMetadata }: LanguageModelV3ToolCall): void {
     const args = parseToolArgs(input);
     if (providerExecuted) {
-      return this.#keep({ type: 'tool-call', toolCallId, toolName, input: args, providerExecuted }, providerMetadata);
+      // Packages read the fields of their own tools' input, and refuse text.
+      const fields = isRecord(args) ? args : {};
+      return this.#keep({ type: 'tool-call', toolCallId, toolName, input: fields, providerExecuted }, providerMetadata);
     }
     const order = keyOrderOf(args);
     // A request sorts the keys unless it is told otherwise.
@@ -172,12 +175,13 @@ export class ReplyReader {
     for (const block of this.#streamed) {
       const { t, index, text, metadata } = block;
       const notes = t === 'thinking' ? this.#reasoning.notes(block === first ? text : undefined) : {};
-      const isAttributed = t === 'thinking' && (text !== '' || this.#reasoning.sawAny);
+      const isAttributed = t === 'thinking' ? text !== '' || this.#reasoning.sawAny : text !== '' && text.trim() === '';
       const providerOptions = withNotes(isAttributed ? this.#attributed(metadata) : optionsOf(metadata), notes);
       this.#held.push({ t: 'block_stop', index, ...(providerOptions && { providerOptions }) });
     }
     const usage = isV2(part) ? usageOfV2(part.usage, part.providerMetadata) : usageOf(part.usage);
-    const stopReason = STOP_REASONS[unified] ?? raw ?? unified;
+    // Anthropic's package calls a pause a stop, though the reply is not at its end.
+    const stopReason = raw === 'pause_turn' ? raw : (STOP_REASONS[unified] ?? raw ?? unified);
     return [...this.#held, { t: 'message_stop', stopReason, ...(usage && { usage }) }];
   }
 }

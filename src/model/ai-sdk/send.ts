@@ -20,6 +20,8 @@ export async function send(
   const call: LanguageModelV3CallOptions = {
     prompt: promptOf(request, target, promptCache !== undefined),
     tools: request.tools.length === 0 ? undefined : request.tools.map(toolOf),
+    // As in the AI SDK's own loop. To an endpoint the field says nothing new, and some refuse it.
+    toolChoice: request.tools.length > 0 && 'doStream' in source ? { type: 'auto' } : undefined,
     temperature,
     headers: requestId === undefined ? undefined : { 'Idempotency-Key': requestId },
     abortSignal: signal,

@@ -63,7 +63,7 @@ export function bodyFields(model: LanguageModelV3, fields: ProviderOptions[strin
 
 /** Whether `@ai-sdk/openai-compatible` itself speaks for this model, and not a package that knows the provider. */
 export function isGeneric(model: Pick<AiSdkModel, 'provider'>): boolean {
-  return model.provider.endsWith('.chat') && 'providerOptionsName' in model;
+  return model.provider.endsWith('.chat') && 'providerOptionsName' in model && 'chunkSchema' in model;
 }
 
 function dialectOf(model: AiSdkModel): Dialect {
