@@ -20,7 +20,7 @@ async function unlessPresent(path, make) {
 }
 
 async function onFiles(root) {
-  const plain = createFileSessionStore({ dir: `${root}/plain-store` });
+  const plain = createFileSessionStore({ dir: `${root}/plain-store`, key: 'none' });
   await plain.create({ sessionId: 'plain', title: 'Plain' });
   await plain.commit('plain', [{ role: 'user', blocks: [{ t: 'text', text: 'héllo 🙂' }] }], { rewritten: false });
 

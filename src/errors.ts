@@ -47,6 +47,9 @@ export type ErrorCode =
   | 'authority_unavailable'
   | 'delete_unconfirmed'
   | 'delete_pending'
+  | 'legal_hold'
+  | 'ledger_corrupted'
+  | 'session_erased'
   | 'platform_error'
   // Archive
   | 'archive_invalid'
@@ -62,6 +65,8 @@ export type ErrorCode =
   // Cache
   | 'cache_unavailable';
 
+const BRAND = Symbol.for('@tansr/sdk error');
+
 /** Every error of this library. Its message holds no token, key or conversation text. */
 export class TansrSdkError extends Error {
   override readonly name: string = 'TansrSdkError';
@@ -70,6 +75,12 @@ export class TansrSdkError extends Error {
   constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
     super(message, options);
     this.code = code;
+    Object.defineProperty(this, BRAND, { value: true });
+  }
+
+  /** A bundler may load this module twice, and an error of either copy is ours. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return this === TansrSdkError ? BRAND in Object(value) : Function.prototype[Symbol.hasInstance].call(this, value);
   }
 }
 

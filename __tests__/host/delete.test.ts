@@ -27,7 +27,12 @@ const readFrom = (host) =>
 describe.each(HOST_KINDS)('the %s host', (kind) => {
   test('a confirmed delete erases its own data, and the history only when asked', async () => {
     const app = await seeded({ applicationScopeId: 'app', endUserId: 'ann' });
-    expect(await app[kind].delete(request)).toEqual({ sessionId: 's', status: 'deleted', history: 'kept' });
+    expect(await app[kind].delete(request)).toEqual({
+      sessionId: 's',
+      status: 'deleted',
+      history: 'kept',
+      kept: [kind === 'cache' ? 'archive' : 'cache', 'store'],
+    });
     expect(backend.requests).toEqual([
       {
         authorization: 'Bearer user-token',
@@ -146,14 +151,20 @@ describe.each(HOST_KINDS)('the %s host', (kind) => {
     await session.closeAsync();
   });
 
-  test('a damaged log refuses to open, stays as it is, and can still be deleted', async () => {
+  test('a damaged log can still be deleted', async () => {
     const app = await seeded();
     await media.damage(app.root, kind);
-    const damaged = await media.contents(app.root);
-    expect(await outcomeOf(app.open('s'))).toBe(`${kind}_corrupted`);
-    expect(await media.contents(app.root)).toEqual(damaged);
     expect((await app[kind].delete(request)).status).toBe('deleted');
+    expect(await app[kind].list()).toEqual([]);
   });
+});
+
+test('a damaged archive refuses to open, and stays as it is', async () => {
+  const app = await seeded();
+  await media.damage(app.root, 'archive');
+  const damaged = await media.contents(app.root);
+  expect(await outcomeOf(app.open('s'))).toBe('archive_corrupted');
+  expect(await media.contents(app.root)).toEqual(damaged);
 });
 
 test('after deletes on both hosts at once, nothing of the session is left, and its neighbour is whole', async () => {

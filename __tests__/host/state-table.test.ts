@@ -125,7 +125,12 @@ describe.each(HOST_KINDS)('the %s host', (kind) => {
     await expect(host.delete({ sessionId: 'old' })).rejects.toThrow('purge()');
     expect(host.sessions()).toEqual([session]);
     await session.closeAsync();
-    expect(await host.delete({ sessionId: 'old' })).toEqual({ sessionId: 'old', status: 'deleted', history: 'kept' });
+    expect(await host.delete({ sessionId: 'old' })).toEqual({
+      sessionId: 'old',
+      status: 'deleted',
+      history: 'kept',
+      kept: [kind === 'cache' ? 'archive' : 'cache', 'store'],
+    });
   });
 
   test('a delete of the same id waits its turn, within its budget', async () => {

@@ -5,7 +5,7 @@ import { createFileSessionStore, createSession } from '../../src/index.js';
 import { filesBelow, temporaryDirectory, testKey, user } from '../support/basics.js';
 import { echo, outcomeOf, textsOf, world } from '../support/world.js';
 
-async function storeWith(sessionIds, key, dir = join(temporaryDirectory(), 'store')) {
+async function storeWith(sessionIds, key = 'none', dir = join(temporaryDirectory(), 'store')) {
   const store = createFileSessionStore({ dir, key });
   for (const sessionId of sessionIds) {
     await store.create({ sessionId, title: 'a private title' });
@@ -75,7 +75,12 @@ test('every page is right, however uneven the commits were', async () => {
 test('a plain store is readable JSON lines, and a sealed one shows neither text nor title', async () => {
   const [plain, sealed] = [await storeWith(['s']), await storeWith(['s'], testKey())];
   const log = filesBelow(plain.dir).get(join(plain.store.directoryOf('s'), 'log.jsonl'));
-  expect(JSON.parse(log).data.messages).toEqual([user('said in s')]);
+  const records = log
+    .toString()
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line).data);
+  expect(records.flatMap(({ messages }) => messages)).toEqual([user('said in s')]);
   expect(allBytes(sealed.dir).toString()).not.toMatch(/said in|private title/);
 });
 
@@ -101,7 +106,7 @@ test('reading, and writing to a session that is not there, create nothing', asyn
 
 test.each([
   ['another key', testKey(), testKey(2), 'key_mismatch'],
-  ['no key', testKey(), undefined, 'key_missing'],
+  ['no key', testKey(), 'none', 'key_missing'],
   ['a key, where it had none', undefined, testKey(), 'key_mismatch'],
 ])('opened with %s, a store neither reads nor writes', async (_name, first, second, code) => {
   const { dir } = await storeWith(['s'], first);

@@ -8,7 +8,7 @@ import { IS_SOAK, SEED } from '../support/seeded.js';
 import { echo, outcomeOf, textsOf, world } from '../support/world.js';
 
 describe.each([
-  ['a plain log', undefined],
+  ['a plain log', 'none'],
   ['a sealed log', testKey()],
 ])('%s', (_name, key) => {
   /** One commit for each message. `reopen()` is the store after a restart. */
@@ -77,7 +77,7 @@ describe.each([
   test.each(['log.jsonl', 'header.json', '../medium.json'])('in a newer format is refused: %s', async (file) => {
     const { dir, reopen, path } = await stored([user('one')]);
     const newer = join(path, '..', file);
-    writeFileSync(newer, readFileSync(newer, 'utf8').replace('{"v":1,', '{"v":2,'));
+    writeFileSync(newer, readFileSync(newer, 'utf8').replace('{"v":2,', '{"v":3,'));
     const before = filesBelow(dir);
     expect(await outcomeOf(reopen().get('s'))).toBe('format_unsupported');
     expect(await outcomeOf(reopen().commit('s', [user('new')], { rewritten: true }))).toBe('format_unsupported');
@@ -95,9 +95,9 @@ describe.each([
     });
     const property = fc.asyncProperty(splice, async ({ at, removed, added, offset }) => {
       writeFileSync(path, Buffer.concat([bytes.subarray(0, at), added, bytes.subarray(at + removed)]));
-      // A log that has lost its end cannot be told from one whose last appends never finished.
+      // A log that has lost its end cannot be told from one whose last appends never finished. Its first record is empty.
       const isTorn = at + removed >= bytes.length;
-      const whole = isTorn ? bytes.subarray(0, at).filter((byte) => byte === 0x0a).length : many.length;
+      const whole = isTorn ? bytes.subarray(0, at).filter((byte) => byte === 0x0a).length - 1 : many.length;
       const refused = (error) => {
         expect(error.code).toMatch(/^(session_store_corrupted|format_unsupported)$/);
       };
@@ -112,11 +112,11 @@ describe.each([
   }, 600_000);
 });
 
-test.each(['archive', 'cache'])('damage in the middle of the %s refuses the session by that name', async (kind) => {
+test('damage in the middle of the archive refuses the session by that name', async () => {
   const app = world();
   for (let turn = 0; turn < 3; turn += 1) await app.seed('s');
-  const [path, bytes] = [...filesBelow(join(app.root, kind))].find(([name]) => name.endsWith('log.jsonl'));
+  const [path, bytes] = [...filesBelow(join(app.root, 'archive'))].find(([name]) => name.endsWith('log.jsonl'));
   writeFileSync(path, bytes.fill(0, 200, 300));
-  expect(await outcomeOf(world({ root: app.root }).open('s'))).toBe(`${kind}_corrupted`);
+  expect(await outcomeOf(world({ root: app.root }).open('s'))).toBe('archive_corrupted');
   expect(readFileSync(path)).toEqual(bytes);
 });

@@ -31,10 +31,13 @@ Object.assign(media, {
     const schema = schemaOf(root);
     if ((await pool.query('SELECT FROM pg_namespace WHERE nspname = $1', [schema])).rowCount === 0) return {};
     const rowsOf = async (selection) => (await pool.query(selection)).rows;
+    const notLedger = `WHERE key NOT IN (SELECT key FROM ${schema}.journal_sessions WHERE owner = 'ledger')`;
     return {
-      sessions: await rowsOf(`SELECT key, header, intent, log FROM ${schema}.journal_sessions ORDER BY key`),
-      lines: await rowsOf(`SELECT * FROM ${schema}.journal_lines ORDER BY key, log, sequence`),
-      blobs: await rowsOf(`SELECT * FROM ${schema}.journal_blobs ORDER BY key, name`),
+      sessions: await rowsOf(
+        `SELECT key, header, intent, log FROM ${schema}.journal_sessions ${notLedger} ORDER BY key`,
+      ),
+      lines: await rowsOf(`SELECT * FROM ${schema}.journal_lines ${notLedger} ORDER BY key, log, sequence`),
+      blobs: await rowsOf(`SELECT * FROM ${schema}.journal_blobs ${notLedger} ORDER BY key, name`),
     };
   },
   async damage(root, kind) {

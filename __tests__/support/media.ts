@@ -10,10 +10,10 @@ export const media = {
   /** A host's `directory` or `storage`. */
   place: (root, kind) => ({ directory: join(root, kind) }),
   driver: (root, kind) => new FileDriver(join(root, kind)),
-  /** All that is stored. Empty if nothing has been created. */
+  /** All that is stored, except the ledger. Empty if nothing has been created. */
   async contents(root) {
     const files = filesBelow(root);
-    const names = readdirSync(root, { recursive: true });
+    const names = readdirSync(root, { recursive: true }).filter((name) => !/\bledger\b/.test(name));
     return Object.fromEntries(names.map((name) => [name, files.get(join(root, name)) ?? 'a directory']));
   },
   /** Zeroes ten bytes in the first record of the host's only log. */

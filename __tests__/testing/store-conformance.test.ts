@@ -6,7 +6,7 @@ import { storeConformance } from '../../src/testing/store-conformance.js';
 import { temporaryDirectory, testKey } from '../support/basics.js';
 
 describe.each([
-  ['plain files', undefined],
+  ['plain files', 'none'],
   ['sealed files', testKey()],
 ])('%s', (_name, key) => {
   const cases = storeConformance({

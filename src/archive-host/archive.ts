@@ -7,6 +7,7 @@ import type { HostLink, JoiningSession } from '../session/host-link.js';
 import { Quota, type QuotaOptions } from './quota.js';
 import { Recorder } from './recorder.js';
 import { refuseUnfinishedImport } from './unfinished-import.js';
+import { problemsOf } from './verify.js';
 
 export interface ArchiveHostOptions extends HostOptions {
   readonly archive: HostMedium;
@@ -20,7 +21,11 @@ export class Archive {
   readonly #recorders = new Map<string, Recorder>();
 
   constructor(options: ArchiveHostOptions) {
-    this.core = new HostCore('archive', options, options.archive, { join: (log, session) => this.#join(log, session) });
+    this.core = new HostCore('archive', options, options.archive, {
+      join: (log, session) => this.#join(log, session),
+      settled: (sessionId) => this.settled(sessionId),
+      verify: problemsOf,
+    });
     this.quota = options.quota && new Quota(this.core.journal, options.quota);
   }
 

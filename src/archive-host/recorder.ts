@@ -132,7 +132,7 @@ export class Recorder {
         last = { sequence, recordDigest };
         sizeBytes += unwritten.sizeBytes;
       }
-      await this.#log.append(records);
+      await this.#log.append(records, this.#unwritten[records.length - 1]?.usedAtMs);
       this.#last = last;
       this.#unwritten.splice(0, records.length);
       left -= records.length;

@@ -1,7 +1,10 @@
 import { hasCode } from '../errors.js';
+import type { HostParts } from '../host/core.js';
 import type { LogReader } from '../journal/log-reader.js';
 import { readArtifact } from './artifacts.js';
+import { LiveDigest } from './live-digest.js';
 import { digestOf, type StoredRecord } from './record.js';
+import { refuseUnfinishedImport } from './unfinished-import.js';
 
 export interface ArchiveProblem {
   /** The record at which it was found. */
@@ -60,3 +63,22 @@ export async function verify(open: () => Promise<LogReader>, signal: AbortSignal
   }
   return { ok: problems.length === 0, records, problems };
 }
+
+/** For `verify` across the parts: the archive's own damage, and turns that it has and the store has lost. */
+export const problemsOf: NonNullable<HostParts['verify']> = async (log, history, signal) => {
+  refuseUnfinishedImport(log);
+  const last = (await log.last())?.value() as StoredRecord | undefined;
+  const { problems } = await verify(async () => log, signal);
+  if (problems.length > 0) return problems.map(({ message }) => ({ code: 'archive_corrupted', message }));
+  if (!history || last?.record.recordKind !== 'turn') return [];
+  const { total, digest } = last.live;
+  // A history that is newer than the archive was rewritten on purpose.
+  if (
+    history.updatedAtMs > log.updatedAtMs ||
+    new LiveDigest(history.messages.slice(0, total)).mark().digest === digest
+  )
+    return [];
+  const message =
+    'The archive has turns that the history lacks, as in a copy that was made while the app ran. See repair.';
+  return [{ code: 'history_mismatch', message }];
+};

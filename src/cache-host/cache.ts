@@ -146,7 +146,7 @@ export class Cache {
   async *#contents(log: LogReader): AsyncGenerator<ContentFile> {
     const state = await readState(log);
     const keyv = state.entrySizes.size > 0 ? this.#requireKeyv(log, 'exported') : undefined;
-    const blobs = await this.core.journal.write(log.header.sessionId, (writer) => writer.listBlobs());
+    const blobs = await log.listBlobs();
     yield* contentFiles(state, {
       entries: { names: blobs.map(({ name }) => name), get: (name) => log.readBlob(name) },
       ...(keyv && { keyv: { names: state.entrySizes.keys(), get: (name: string) => keyv.read(name) } }),

@@ -1,7 +1,7 @@
 import { TansrSdkError } from '../errors.js';
 import type { ListedSession } from '../extensions/index.js';
-import { listWholeStore } from '../extensions/purge.js';
-import { idleTest } from '../host/list.js';
+import { listWholeStore } from '../store/borrowed.js';
+import { idleTest } from '../host/selection.js';
 import type { SessionMeta } from '../index.js';
 import type { LogOwner } from '../journal/driver.js';
 import { ownerOf } from '../store/ownership.js';

@@ -17,7 +17,7 @@ export async function failNameless(data: Data, places: readonly LogOwner[], resu
     if (directory === undefined) continue;
     const driver = new FileDriver(directory);
     for (const { sessionId, location } of (await guarded(place, () => driver.list())).map(toEntry)) {
-      if (!answered.has(sessionId) || driver.directoryOf(sessionId) === location) continue;
+      if (!answered.has(sessionId) || driver.locationOf(sessionId) === location) continue;
       const message = `Its id cannot be told from its directory. Purge it by its real id, or remove ${location}.`;
       failed.push({ sessionId, code: CORRUPTED[place], message });
     }

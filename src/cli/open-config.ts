@@ -3,7 +3,7 @@ import { pathToFileURL } from 'node:url';
 import type { ArchiveHost, CacheHost, Host } from '../extensions/index.js';
 import type { FileSessionStore, SessionStore } from '../index.js';
 import { isRecord } from '../input/options.js';
-import { portOf } from '../session/hosts.js';
+import { portsOf, sessionHost } from '../session/hosts.js';
 import { sessionStore } from '../store/session-store.js';
 import type { Data } from './data.js';
 import { describeError, usageError } from './exit.js';
@@ -17,12 +17,12 @@ export async function openConfig(file: string): Promise<Data> {
 
   const named = [exported.archiveHost, exported.cacheHost, exported.hosts].flat().filter(Boolean) as Host[];
   const hosts = [...new Set(named)];
-  if (!hosts.every(portOf)) {
+  if (!hosts.every(isHost)) {
     throw usageError(
       `--config ${file} exports a host that this copy of @tansr/sdk did not make. Run the app's own tansr-hosts.`,
     );
   }
-  const [store, otherStore] = new Set([...hosts.map((host) => portOf(host).store), exported.store].filter(Boolean));
+  const [store, otherStore] = new Set([...portsOf(hosts).map((port) => port.store), exported.store].filter(Boolean));
   if (!store) throw usageError(`--config ${file} must export archiveHost, cacheHost or store.`);
   if (otherStore || new Set(hosts.map(({ kind }) => kind)).size < hosts.length) {
     throw usageError(`--config ${file} may export one store, with one archive host and one cache host on it.`);
@@ -37,4 +37,13 @@ export async function openConfig(file: string): Promise<Data> {
     cacheHost: hosts.find(({ kind }) => kind === 'cache') as CacheHost | undefined,
     hosts,
   };
+}
+
+function isHost(host: unknown): boolean {
+  try {
+    sessionHost(host, 'host');
+    return true;
+  } catch {
+    return false;
+  }
 }

@@ -22,7 +22,7 @@ export async function openDirectories(options: DataOptions, { create, newKey }: 
 
   const isSealed = stored?.recorded?.sealed ?? Boolean(given.length > 0 || archive || cache);
   const storeJournal = stored && new Journal('store', new FileDriver(stored.directory), isSealed ? { key } : {});
-  const store = storeJournal ? storeOn(storeJournal) : NO_STORE;
+  const store = storeJournal ? storeOn(storeJournal, false) : NO_STORE;
 
   const anyHasBackend = [archive, cache].some((medium) => medium?.recorded?.hasBackend);
   const settingsFor = ({ directory, recorded }: FoundMedium): [HostOptions, HostMedium] => {

@@ -1,5 +1,5 @@
 import type { PurgeResult } from '../extensions/index.js';
-import { idleTest } from '../host/list.js';
+import { idleTest } from '../host/selection.js';
 import { storageFailed } from '../journal/faults.js';
 import { leaseHistory, readMeta } from '../store/borrowed.js';
 import type { Data } from './data.js';

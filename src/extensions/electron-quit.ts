@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { coreOf } from '../host/registry.js';
+import { basesOf } from '../host/registry.js';
 import { shutdownRules, type ShutdownOptions } from '../host/shutdown-options.js';
 import { runShutdown, type ShutdownReceipt } from '../host/shutdown.js';
 import { callback, checkOptions, required, withMethods } from '../input/options.js';
@@ -43,7 +43,7 @@ export function installElectronQuit(app: ElectronApp, options: ElectronQuitOptio
       .then((mayQuit) => {
         state = mayQuit ? 'done' : 'watching';
         if (mayQuit) app.quit();
-        else for (const host of options.hosts ?? []) coreOf(host).state.cancelClosing();
+        else for (const { state: hostState } of basesOf(options.hosts)) hostState.cancelClosing();
       });
   };
   app.on('before-quit', onBeforeQuit);

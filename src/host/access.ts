@@ -6,16 +6,16 @@ import type { Caller, Everyone, HostOptions } from './options.js';
 /** Whom a host's requests act for, and what they may reach. */
 export class Access {
   readonly defaultOwner: Owner;
-  readonly #authorize: Authorize | undefined;
+  readonly authorizer: Authorize | undefined;
 
   constructor({ applicationScopeId, endUserId, authorize }: HostOptions) {
     this.defaultOwner = { applicationScopeId: applicationScopeId ?? null, endUserId: endUserId ?? null };
-    this.#authorize = authorize;
+    this.authorizer = authorize;
   }
 
   /** Whether the app has given an `authorize`. */
   get asks(): boolean {
-    return this.#authorize !== undefined;
+    return this.authorizer !== undefined;
   }
 
   /** `forbidden` if the request reaches beyond the end user that the host is bound to. */
@@ -44,18 +44,22 @@ export class Access {
     if (!this.covers(request, owner)) throw notTheOwner();
   }
 
+  /** `owner` is the session's, where the request reaches beyond the caller's own. */
   async authorize(
     operation: AuthorizationRequest['operation'],
     request: Caller & Everyone & { sessionId?: string },
+    owner?: Owner,
   ): Promise<void> {
-    const endUserId = this.ownerFor(request).endUserId ?? undefined;
-    if (!this.#authorize) return;
+    const caller = this.ownerFor(request);
+    if (!this.authorizer) return;
     const { sessionId, authorization, all } = request;
-    await requireAuthorization(this.#authorize, {
+    const { applicationScopeId, endUserId } = owner ?? caller;
+    await requireAuthorization(this.authorizer, {
       operation,
       sessionId,
-      endUserId,
+      endUserId: endUserId ?? undefined,
       authorization,
+      ...(applicationScopeId !== null && { applicationScopeId }),
       ...(all && { all }),
     });
   }

@@ -1,12 +1,26 @@
-import { TansrSdkError } from '../errors.js';
+import { hasCode, TansrSdkError } from '../errors.js';
 import { isRecord } from '../input/options.js';
 
 export interface AuthorizationRequest {
-  readonly operation: 'open' | 'resume' | 'run' | 'list' | 'read' | 'export' | 'import' | 'delete';
+  readonly operation:
+    | 'open'
+    | 'resume'
+    | 'run'
+    | 'list'
+    | 'read'
+    | 'export'
+    | 'import'
+    | 'delete'
+    | 'update'
+    | 'redact'
+    | 'hold'
+    | 'maintain';
   /** `undefined` where the request is not about one session. */
   readonly sessionId: string | undefined;
-  /** `undefined` for the anonymous user. */
+  /** The session's owner, or whom a request about no one session names. `undefined` for the anonymous user. */
   readonly endUserId: string | undefined;
+  /** That owner's, unless it is the default scope. */
+  readonly applicationScopeId?: string;
   readonly authorization?: unknown;
   /** Present when the request reaches beyond one end user's sessions. */
   readonly all?: true;
@@ -28,4 +42,12 @@ export async function requireAuthorization(authorize: Authorize, request: Author
   const revision = isRecord(answer) ? answer.authorizationRevision : undefined;
   if (answer === true || typeof revision === 'string' || typeof revision === 'number') return;
   throw new TansrSdkError('forbidden', `${refusal}. It allows by returning true or { authorizationRevision }.`);
+}
+
+/** For a listing, where a refusal leaves one session out. */
+export function isAllowed(asked: Promise<unknown>): Promise<boolean> {
+  return asked.then(
+    () => true,
+    (error: unknown) => (hasCode(error, 'forbidden') ? false : Promise.reject(error)),
+  );
 }

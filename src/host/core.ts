@@ -1,23 +1,19 @@
+import type { ErrorCode } from '../errors.js';
 import { FileDriver } from '../journal/files/file-driver.js';
 import type { JournalEntry } from '../journal/header.js';
 import { Journal } from '../journal/journal.js';
 import type { LogReader } from '../journal/log-reader.js';
 import type { LogWriter } from '../journal/log-writer.js';
 import { keyringKey } from '../keys/keyring.js';
-import { sharedAbortController } from '../lifecycle/abort.js';
-import { untilAborted } from '../lifecycle/budget.js';
-import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
-import { Scope } from '../lifecycle/scope.js';
+import type { Message } from '../model/messages.js';
 import type { HostLink, JoiningSession } from '../session/host-link.js';
 import type { HostKind } from '../session/hosts.js';
 import { readMeta } from '../store/borrowed.js';
-import { ownerOf, type Owner } from '../store/ownership.js';
-import type { SessionStore } from '../store/session-store.js';
-import { Access } from './access.js';
+import { decideOwner } from '../store/ownership.js';
 import type { AuthorizationRequest } from './authorize.js';
+import { HostBase } from './base.js';
 import type { Everyone, HostMedium, HostOptions, SessionAddress } from './options.js';
 import { deletePending, identityIn, isCondemned, ownerIn } from './recorded.js';
-import { hostDisposed, HostState } from './state.js';
 
 /** What is particular to one kind of host. */
 export interface HostParts {
@@ -27,64 +23,30 @@ export interface HostParts {
   eraseEntries?(log: LogWriter): Promise<void>;
   /** All that the part holds of the session, unsealed, as files for an export. Their names are safe as paths. */
   contents?(log: LogReader): AsyncIterable<{ readonly name: string; readonly bytes: Buffer }>;
+  /** Resolves when the writes of the turns that have ended on this host have ended too. */
+  settled?(sessionId: string): Promise<void>;
+  /** What is wrong with the log, or between it and the store's history. Without it, each record must unseal. */
+  verify?(
+    log: LogReader,
+    history: { readonly messages: readonly Message[]; readonly updatedAtMs: number } | undefined,
+    signal: AbortSignal,
+  ): Promise<{ readonly code: ErrorCode; readonly message: string }[]>;
 }
 
-/** What both hosts share: the medium, the state, who may do what, and the handles that `dispose` releases. */
-export class HostCore {
-  readonly kind: HostKind;
-  readonly store: SessionStore;
-  readonly baseUrl: string | undefined;
+/** What both hosts share: a medium, and the leases on it. */
+export class HostCore extends HostBase<HostKind> {
   readonly journal: Journal;
-  readonly access: Access;
   readonly parts: HostParts;
-  readonly state: HostState = new HostState();
-  readonly #scope = new Scope();
-  readonly #disposing = sharedAbortController();
-  readonly #awaited = new Set<Promise<unknown>>();
   readonly #unreleased = new Set<LogWriter>();
 
   /** Touches nothing. */
   constructor(kind: HostKind, options: HostOptions, medium: HostMedium, parts: HostParts) {
+    super(kind, options);
     const { directory, storage, key = keyringKey(), storeId, mode } = medium;
-    this.kind = kind;
-    this.store = options.store;
-    this.baseUrl = options.baseUrl;
-    this.journal = new Journal(kind, storage?.driver(kind) ?? new FileDriver(directory as string), {
-      key,
-      storeId,
-      mode,
-    });
-    this.access = new Access(options);
+    const driver = storage?.driver(kind) ?? new FileDriver(directory as string);
+    this.journal = new Journal(kind, driver, { key, storeId, mode });
     this.parts = parts;
-    this.#scope.own({ name: `${kind} leases`, phase: 'host', release: () => this.#releaseLeft() });
-  }
-
-  /** Aborts at `dispose`, with `host_disposed`. */
-  get signal(): AbortSignal {
-    return this.#disposing.signal;
-  }
-
-  /** A read, export or import. `dispose` aborts `signal`, and waits for `run` to let go of what it holds. */
-  async operate<T>(call: string, run: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    if (this.state.disposed) throw hostDisposed(call);
-    return this.#scope.include(call, 'host', () => run(this.signal));
-  }
-
-  /** Work that `dispose` waits for, however long it takes, and does not abort. */
-  async awaitBeforeDispose<T>(work: Promise<T>): Promise<T> {
-    this.#awaited.add(work);
-    try {
-      return await work;
-    } finally {
-      this.#awaited.delete(work);
-    }
-  }
-
-  /** Waits for the app's or the store's answer, but not beyond `dispose`. */
-  async untilDisposed<T>(answer: Promise<T>): Promise<T> {
-    await untilAborted(this.signal).wait(answer);
-    this.signal.throwIfAborted();
-    return answer;
+    this.scope.own({ name: `${kind} leases`, phase: 'host', release: () => this.#releaseLeft() });
   }
 
   /** Authorizes, and checks the owner. `undefined` if the host has nothing of the session. */
@@ -92,10 +54,14 @@ export class HostCore {
     operation: AuthorizationRequest['operation'],
     request: SessionAddress & Everyone,
   ): Promise<JournalEntry | undefined> {
-    await this.untilDisposed(this.access.authorize(operation, request));
-    const entry = await this.journal.stat(request.sessionId);
-    const owner = ownerIn(entry) ?? (await this.untilDisposed(this.storedOwner(request.sessionId)));
+    const { sessionId, all } = request;
+    // Only under `all` can the owner be another than the caller.
+    if (!all) await this.untilDisposed(this.access.authorize(operation, request));
+    const entry = await this.journal.stat(sessionId);
+    const stored = ownerIn(entry) ? undefined : await this.untilDisposed(readMeta(this.store, sessionId));
+    const owner = stored ? decideOwner(stored, [], this.access.defaultOwner) : ownerIn(entry);
     if (owner) this.access.require(request, owner);
+    if (all) await this.untilDisposed(this.access.authorize(operation, request, owner));
     return entry;
   }
 
@@ -113,17 +79,11 @@ export class HostCore {
     }
   }
 
-  /** The owner in the store's record, which outlives a host's delete. */
-  async storedOwner(sessionId: string): Promise<Owner | undefined> {
-    const meta = await readMeta(this.store, sessionId);
-    return meta && (ownerOf(meta) ?? this.access.defaultOwner);
-  }
-
-  /** Give it back through `release`. */
-  async lease(sessionId: string): Promise<LogWriter> {
+  /** Give it back through `release`. Once data has been added under a backend, the medium insists on that backend. */
+  async lease(sessionId: string, { toErase = false } = {}): Promise<LogWriter> {
     const log = await this.journal.lease(sessionId);
     try {
-      if (this.baseUrl !== undefined) await this.journal.medium.requireConfirmation();
+      if (this.baseUrl !== undefined && !toErase) await this.journal.medium.requireConfirmation();
       return log;
     } catch (error) {
       await this.release(log).catch(() => {});
@@ -134,21 +94,8 @@ export class HostCore {
   /** `dispose` waits for it, and tries again if it failed: a forced session has nobody else to. */
   async release(log: LogWriter): Promise<void> {
     this.#unreleased.add(log);
-    await this.#scope.include(`${this.kind} lease`, 'host', log.release());
+    await this.scope.include(`${this.kind} lease`, 'host', log.release());
     this.#unreleased.delete(log);
-  }
-
-  /** Throws, rather than rejects, if the state refuses it. */
-  dispose(): Promise<void> {
-    return this.state.dispose(async () => {
-      await Promise.allSettled(this.#awaited);
-      this.#disposing.abort(hostDisposed('go on'));
-      this.#scope.close();
-      const receipt = await this.#scope.drain();
-      if (receipt.status !== 'completed') {
-        throw new SdkLifecycleError(receipt, { drain: (options) => this.#scope.drain(options) });
-      }
-    });
   }
 
   async #releaseLeft(): Promise<void> {

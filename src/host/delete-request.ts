@@ -1,9 +1,10 @@
 import { TansrSdkError } from '../errors.js';
 import { abortSignal, boolean, callback, duration, httpUrl, invalidOption, record } from '../input/options.js';
 import { rule, type Rule, type Rules } from '../input/options.js';
+import type { LogOwner } from '../journal/driver.js';
 import type { BudgetOptions } from '../lifecycle/budget.js';
 import { endpointUrl } from '../model/base-url.js';
-import type { HostCore } from './core.js';
+import type { HostBase } from './base.js';
 import { addressRules, type SessionAddress } from './options.js';
 
 /** It goes to `authorize` as it is, with whatever else the app has put in it. */
@@ -28,6 +29,8 @@ export interface DeleteResult {
   /** Of this host's data. */
   readonly status: 'deleted' | 'absent';
   readonly history: 'kept' | 'deleted';
+  /** The other parts that have, or may have, data of the session. Absent if there are none. */
+  readonly kept?: LogOwner[];
 }
 
 const authorizationRules: Rules<DeleteAuthorization> = {
@@ -55,7 +58,7 @@ export const deleteRules: Rules<DeleteRequest> = { ...addressRules, ...deleteSet
 
 /** The caller does not choose who confirms: that would let it confirm for itself. */
 export function requireHostsBackend(
-  core: HostCore,
+  core: HostBase,
   call: string,
   authorization: DeleteAuthorization | undefined,
 ): void {
@@ -64,10 +67,10 @@ export function requireHostsBackend(
   throw invalidOption(`${call}.authorization.baseUrl`, "differs from the host's baseUrl. Set it on the host");
 }
 
-export function requireAuthority(core: HostCore): void {
+export function requireAuthority(core: HostBase): void {
   if (core.access.asks || core.baseUrl !== undefined) return;
   throw new TansrSdkError(
     'authorization_not_configured',
-    `Nobody can allow a delete. Give the ${core.kind} host an authorize function, a baseUrl, or both.`,
+    `Nobody can allow a delete. Give ${core.kind === 'store' ? 'createHosts an authorize function' : `the ${core.kind} host an authorize function, a baseUrl, or both`}.`,
   );
 }

@@ -1,197 +1,187 @@
-import { randomUUID } from 'node:crypto';
-import { hasCode, TansrSdkError } from '../errors.js';
+import { TansrSdkError } from '../errors.js';
+import type { LogOwner } from '../journal/driver.js';
+import type { Journal } from '../journal/journal.js';
 import type { LogWriter } from '../journal/log-writer.js';
-import { Budget, spentError } from '../lifecycle/budget.js';
-import { confirmDeletion } from '../platform/confirm-deletion.js';
-import { leaseHistory, readMeta, refuseIfStranded, type HistoryLease } from '../store/borrowed.js';
-import { incarnationOf, notTheOwner, ownerOf, type Owner } from '../store/ownership.js';
-import type { SessionMeta, SessionStore } from '../store/session-store.js';
+import { Budget } from '../lifecycle/budget.js';
+import { observe } from '../lifecycle/observe.js';
+import { partMissing } from '../store/known-parts.js';
+import { isHeld, legalHold, readHolds } from '../store/legal-holds.js';
+import { isSameOwner, type Owner } from '../store/ownership.js';
 import type { HostCore } from './core.js';
-import { requireAuthority, type DeleteRequest, type DeleteResult } from './delete-request.js';
-import type { Everyone } from './options.js';
-import { intentIn, ownerIn, type DeleteIntent } from './recorded.js';
+import { Decision, requireBackend } from './decision.js';
+import { requireAuthority, type DeleteSettings } from './delete-request.js';
+import { FoundSession } from './found-session.js';
+import { LeasedSession } from './leased-session.js';
+import type { Parts } from './parts.js';
+import { intentIn } from './recorded.js';
+import { idleTest, type Selection } from './selection.js';
+
+export interface DeletePlan {
+  /** The selection that the session is one of. Unless that names it, other owners' data under its id is left alone. */
+  readonly request: Omit<Selection, 'authorization'> & DeleteSettings;
+  /** The parts to erase from. `pending`: those that a delete which has begun names. */
+  readonly from: readonly LogOwner[] | 'pending';
+  readonly dryRun?: boolean;
+  /** As `host.delete` does: the backend is asked even where the host has nothing, and only these hosts are finished. */
+  readonly isDirect?: boolean;
+  /** The caller has passed the listed session to `admit`. */
+  readonly isAdmitted?: boolean;
+  readonly budget?: Budget;
+}
+
+export interface Deleted {
+  /** As it was. */
+  readonly session: FoundSession;
+  /** The parts that had data, or a delete to finish, and have neither now. */
+  readonly erased: readonly LogOwner[];
+  /** The parts that still have data. */
+  readonly kept: readonly LogOwner[];
+  /** The store was asked to erase the history, and has none. */
+  readonly isHistoryGone: boolean;
+}
 
 /**
- * One session's delete, on one host or on several over the same store. In order: `authorize`, `lease`, `erase` for each
- * host, and always `release`. The budget covers every step up to the confirmation; an erase runs to its end.
+ * The one way in which a session is deleted: authorize, take the leases, check owner and holds, then decide. `listed` is
+ * what a selection has found. `undefined` if the session has been used since it was selected as idle.
  */
-export class Deletion {
-  readonly #cores: readonly HostCore[];
-  readonly #store: SessionStore;
-  readonly #request: DeleteRequest & Everyone;
-  readonly #budget: Budget;
-  readonly #logs = new Map<HostCore, LogWriter>();
-  #historyLease: HistoryLease | undefined;
-  /** `damaged`: the store has a record that it cannot read. */
-  #stored: SessionMeta | 'damaged' | undefined;
+export function deleteAcross(parts: Parts, listed: FoundSession, plan: DeletePlan): Promise<Deleted | undefined> {
+  const work = (): Promise<Deleted | undefined> => deleteUnderLeases(parts, listed, plan);
+  return plan.dryRun ? work() : observe('delete', work, (deleted) => (deleted?.erased.length ? 'deleted' : 'absent'));
+}
 
-  constructor(cores: readonly HostCore[], request: DeleteRequest & Everyone, budget: Budget = new Budget(request)) {
-    this.#cores = cores;
-    this.#store = (cores[0] as HostCore).store;
-    this.#request = request;
-    this.#budget = budget;
-  }
+async function deleteUnderLeases(parts: Parts, listed: FoundSession, plan: DeletePlan): Promise<Deleted | undefined> {
+  const { request, from, dryRun } = plan;
+  const { sessionId } = listed;
+  const budget = plan.budget ?? new Budget(request);
+  const leased = new LeasedSession(parts, sessionId, { toErase: true, budget });
+  const admit = (session: FoundSession): Promise<void> =>
+    leased.step('Authorization', () => parts.admit('delete', request, concerning(session, parts, plan)));
+  for (const base of parts.bases) requireAuthority(base);
+  if (!plan.isAdmitted) await admit(listed);
+  if (listed.isStray) return deleteStray(parts, listed, plan);
 
-  /** After `lease`: whether the store has the session's history. */
-  get hasHistory(): boolean {
-    return this.#stored !== undefined;
-  }
+  try {
+    const isInvolved = (part: LogOwner): boolean =>
+      (from === 'pending' || from.includes(part)) && (!dryRun || !!listed.holdings[part]);
+    if (from !== 'pending' && isInvolved('store')) await leased.takeHistory();
+    await leased.takeHosts(parts.cores.filter(({ kind }) => isInvolved(kind)));
+    const intents = parts.cores.flatMap((core) => intentIn(leased.logOf(core)?.found) ?? []);
+    const named = intents.flatMap(({ hosts = [] }) => hosts);
+    if (intents.some(({ history }) => history)) await leased.takeHistory();
+    await leased.takeHosts(parts.cores.filter(({ kind }) => named.includes(kind)));
 
-  /** After `lease`: the latest use that the store or any of the hosts knows of. */
-  get lastUsedAtMs(): number {
-    const inStore = typeof this.#stored === 'object' ? new Date(this.#stored.updatedAt).getTime() || 0 : 0;
-    return Math.max(inStore, ...[...this.#logs.values()].map((log) => log.found?.updatedAtMs ?? 0));
-  }
-
-  /** After `lease`: whether that host has data of the session, or an unfinished delete. */
-  isIn(core: HostCore): boolean {
-    return this.#logs.get(core)?.found !== undefined;
-  }
-
-  /** After `lease`: whether that host has an unfinished delete. */
-  isPendingIn(core: HostCore): boolean {
-    const found = this.#logs.get(core)?.found;
-    return Boolean(found?.intent || found?.intentDamaged);
-  }
-
-  async authorize(): Promise<void> {
-    for (const core of this.#cores) {
-      requireAuthority(core);
-      await this.#step('Authorization', () => core.access.authorize('delete', this.#request));
+    const whole = await leased.find();
+    if (!idleTest(request.idleSince)(whole.lastUsedAtMs)) return undefined;
+    const found = request.sessionIds ? whole : whole.narrowed((owner) => parts.covers(request, owner));
+    const concerned = concerning(found, parts, plan);
+    parts.requireReach(request, concerned);
+    // Without `all`, the owner can only be the caller, about whom `authorize` was asked.
+    const isAsked = (owner: Owner): boolean => listed.owners.some((one) => isSameOwner(one, owner));
+    if (request.all && !concerned.owners.every(isAsked)) await admit(found);
+    if (concerned.heldIn.length > 0) await refuseIfHeld(parts, found);
+    if (!plan.isDirect && named.some((kind) => !parts.core(kind))) {
+      const missing = (await parts.missing(request)).filter(({ part }) => named.some((kind) => kind === part));
+      if (missing.length > 0) throw partMissing(missing);
     }
+    return await decide(parts, leased, { whole, found }, { ...plan, budget });
+  } finally {
+    await leased.release();
   }
+}
 
-  /** Takes the store's lease, if the history is to go, and those of `cores`; then checks whose the session is. */
-  async lease(cores: readonly HostCore[] = this.#cores): Promise<void> {
-    const { sessionId, history } = this.#request;
-    refuseIfStranded(this.#store, sessionId);
-    if (history) await this.#claimHistory();
-    for (const core of cores) {
-      const take = (): Promise<LogWriter> => core.lease(sessionId);
-      this.#logs.set(core, await this.#step('Taking the lease', take, (late) => core.release(late)));
-    }
-    if ([...this.#logs.values()].some((log) => intentIn(log.found)?.history)) await this.#claimHistory();
-    this.#stored = await this.#step('Reading the store', () =>
-      readMeta(this.#store, sessionId).catch((error: unknown) => {
-        if (hasCode(error, 'session_store_corrupted')) return 'damaged' as const;
-        throw error;
-      }),
+export async function refuseIfHeld(parts: Parts, { sessionId, owners }: FoundSession): Promise<void> {
+  if (isHeld(await readHolds(parts.journals), sessionId, owners)) throw legalHold();
+}
+
+/** First what an earlier call began, then what is left of this one's. */
+async function decide(
+  parts: Parts,
+  leased: LeasedSession,
+  { whole, found }: { whole: FoundSession; found: FoundSession },
+  { request, from, dryRun, isDirect, budget }: DeletePlan & { budget: Budget },
+): Promise<Deleted> {
+  const isOthers = (part: LogOwner): boolean => Boolean(whole.holdings[part] && !found.holdings[part]);
+  const logsOf = (cores: readonly HostCore[]): Map<HostCore, LogWriter> =>
+    new Map(
+      cores.flatMap((core) =>
+        leased.logOf(core) && !isOthers(core.kind) ? [[core, leased.logOf(core) as LogWriter]] : [],
+      ),
     );
-    for (const core of this.#cores) this.#requireOwner(core);
-  }
-
-  async erase(core: HostCore): Promise<DeleteResult> {
-    const { sessionId, history = false } = this.#request;
-    const log = this.#logs.get(core) as LogWriter;
-    const earlier = intentIn(log.found);
-    const hadData = log.exists || earlier?.confirmed;
-    if (earlier) await this.#finish(core, log, earlier, { isNew: false });
-    if (!earlier || (history && (!earlier.history || this.hasHistory))) {
-      // An intent that cannot be read may be confirmed, so it stays in place until this one is.
-      await this.#finish(core, log, this.#newIntent(core, log), { isNew: !log.found?.intentDamaged });
-    }
-    const isHistoryGone = (history || earlier?.history) && !this.hasHistory;
-    return { sessionId, status: hadData ? 'deleted' : 'absent', history: isHistoryGone ? 'deleted' : 'kept' };
-  }
-
-  /** A lease that cannot be given back does not undo the result: the host's `dispose` tries again, and reports it. */
-  async release(): Promise<void> {
-    await Promise.allSettled([...this.#logs].map(([core, log]) => core.release(log)));
-    await this.#historyLease?.release().catch(() => {});
-  }
-
-  async #finish(core: HostCore, log: LogWriter, intent: DeleteIntent, { isNew }: { isNew: boolean }): Promise<void> {
-    if (!intent.confirmed) {
-      await this.#confirm(core, log, intent, isNew);
-      await log.setIntent({ ...intent, confirmed: true } as DeleteIntent);
-    }
+  const done = new Set<LogOwner>();
+  const carryOut = async (decision: Decision): Promise<void> => {
+    const takesHistory = decision.takesHistory(whole) && !isOthers('store');
     // Also where the record is gone already: an earlier attempt may have died half-way through erasing it.
-    if (intent.history && (!this.hasHistory || intent.incarnation === this.#incarnation)) {
-      await this.#historyLease?.deleteHistory();
-      this.#stored = undefined;
-    }
-    if (log.exists) await core.parts.eraseEntries?.(log);
-    await log.remove();
-    await log.setIntent(undefined);
+    const eraseHistory = async (): Promise<void> => (takesHistory ? leased.history?.deleteHistory() : undefined);
+    if (!dryRun) await decision.carryOut({ authorization: request.authorization, budget }, eraseHistory);
+    for (const part of [...decision.cores.map(({ kind }) => kind), ...(takesHistory ? ['store' as const] : [])])
+      done.add(part);
+  };
+
+  const pending = Decision.pending(logsOf(parts.cores));
+  if (pending) await carryOut(pending);
+
+  // An intent that cannot be read says only that its own host was being erased.
+  const wanted =
+    from === 'pending'
+      ? parts.cores.filter(({ kind }) => found.holdings[kind]?.intentDamaged).map(({ kind }) => kind)
+      : from;
+  const history = wanted.includes('store') && !done.has('store') && !isOthers('store');
+  const candidates = parts.cores.filter(({ kind }) => wanted.includes(kind));
+  const cores = candidates.filter(({ kind }) => !done.has(kind) && (isDirect || found.holdings[kind]));
+  const hasHistory = history && Boolean(found.holdings.store);
+  if (hasHistory && !cores.some(({ baseUrl }) => baseUrl !== undefined)) {
+    // A history is confirmed through a host that has a backend, if any has.
+    for (const core of cores.length > 0 ? [] : parts.cores) await requireBackend(core);
+    const confirming = candidates.find(({ baseUrl }) => baseUrl !== undefined);
+    if (confirming) cores.push(confirming);
+    else if (cores.length === 0) refuseUnconfirmable(parts);
+  }
+  if (cores.length > 0 || history) {
+    const caller = { ...parts.hostsOwn, ...(request.endUserId !== undefined && { endUserId: request.endUserId }) };
+    await carryOut(Decision.begin(logsOf(cores), found, history, caller));
   }
 
-  async #confirm(core: HostCore, log: LogWriter, intent: DeleteIntent, isNew: boolean): Promise<void> {
-    const { baseUrl, kind } = core;
-    const spent = this.#budget.spent;
-    if (spent) throw spentError('The delete', spent);
-    if (baseUrl === undefined) {
-      const { document } = await core.journal.medium.openToRead({ fresh: true });
-      if (!document?.requiresConfirmation) return;
-      throw new TansrSdkError(
-        'authorization_not_configured',
-        `Deletes from this ${kind} must be confirmed by the app's backend. Give the host its baseUrl.`,
-      );
-    }
-    const { token, fetchImpl } = this.#request.authorization ?? {};
-    if (!token)
-      throw new TansrSdkError('unauthorized', 'The backend must confirm this delete. Pass authorization.token.');
+  const hadData = (part: LogOwner): boolean => {
+    const entry = part === 'store' ? undefined : found.holdings[part];
+    return entry ? entry.exists || !isDirect || Boolean(intentIn(entry)?.confirmed) : Boolean(found.holdings[part]);
+  };
+  return {
+    session: found,
+    erased: [...done].filter(hadData),
+    kept: found.heldIn.filter((part) => !done.has(part)),
+    isHistoryGone: done.has('store'),
+  };
+}
 
-    const { applicationScopeId, endUserId, sessionId, history, idempotencyKey } = intent;
-    try {
-      if (isNew) await log.setIntent(intent);
-      const body = { kind, applicationScopeId, endUserId, sessionId, history };
-      await confirmDeletion({ baseUrl, token, fetchImpl }, body, idempotencyKey, this.#budget);
-    } catch (error) {
-      // An earlier attempt's outcome is still unknown, whatever this one was told.
-      if (isNew && !hasCode(error, 'delete_unconfirmed')) await log.setIntent(undefined);
-      throw error;
-    }
-  }
+function refuseUnconfirmable({ cores }: Parts): void {
+  const confirming = cores.find(({ baseUrl }) => baseUrl !== undefined);
+  if (!confirming) return;
+  const message = `The ${confirming.kind}'s backend confirms deletes here, so the history can go only with the ${confirming.kind}.`;
+  throw new TansrSdkError('authorization_not_configured', message);
+}
 
-  #newIntent(core: HostCore, log: LogWriter): DeleteIntent {
-    const { sessionId, history = false } = this.#request;
-    const owner = ownerIn(log.found) ?? this.#storedOwner(core) ?? core.access.ownerFor(this.#request);
-    return {
-      sessionId,
-      ...owner,
-      history,
-      incarnation: this.#incarnation,
-      idempotencyKey: randomUUID(),
-      confirmed: false,
-    };
-  }
+/** The parts whose owner decides: those to be erased; where they have nothing, the history, which outlives a host's delete. */
+function concerning(session: FoundSession, parts: Parts, { from }: DeletePlan): FoundSession {
+  const isTarget = (part: LogOwner): boolean => (from === 'pending' ? part !== 'store' : from.includes(part));
+  const targets = session.heldIn.filter(isTarget);
+  const isOwnerKnown = targets.some((part) => part === 'store' || session.incarnationIn(part) !== undefined);
+  if (!isOwnerKnown || targets.length === session.heldIn.length || targets.includes('store')) return session;
+  const holdings = Object.fromEntries(targets.map((part) => [part, session.holdings[part]]));
+  return new FoundSession(session.sessionId, holdings, parts.hostsOwn, session.isStray);
+}
 
-  get #incarnation(): string | null {
-    return typeof this.#stored === 'object' ? incarnationOf(this.#stored) : null;
+/** It has no id that a backend could confirm, or another part could know. */
+async function deleteStray(parts: Parts, session: FoundSession, { from, dryRun }: DeletePlan): Promise<Deleted> {
+  const [part] = session.heldIn as [LogOwner];
+  if (from === 'pending' ? session.state !== 'deleting' : !from.includes(part)) {
+    return { session, erased: [], kept: [part], isHistoryGone: false };
   }
-
-  #storedOwner(core: HostCore): Owner | undefined {
-    if (typeof this.#stored !== 'object') return undefined;
-    return ownerOf(this.#stored) ?? this.#hostOwners()[0] ?? core.access.defaultOwner;
+  const journal = parts.journal(part) as Journal;
+  if ((await journal.medium.openToRead()).document?.requiresConfirmation) {
+    const message = `No backend can confirm the delete of ${session.sessionId}, which has no id. Remove it by hand.`;
+    throw new TansrSdkError('authorization_not_configured', message);
   }
-
-  #hostOwners(): Owner[] {
-    return [...this.#logs.values()].flatMap((log) => ownerIn(log.found) ?? []);
-  }
-
-  /** The host's own record decides about its data, and the store's about the history, or where the host has none. */
-  #requireOwner(core: HostCore): void {
-    const { history, all } = this.#request;
-    const inHosts = this.#hostOwners();
-    const inStore = history || inHosts.length === 0 ? this.#storedOwner(core) : undefined;
-    const owners = inStore ? [...inHosts, inStore] : inHosts;
-    for (const owner of owners) core.access.require(this.#request, owner);
-    // Damage has taken every record of the owner: only an operator may erase it.
-    if (owners.length === 0 && !all && (this.isIn(core) || (history && this.hasHistory))) throw notTheOwner();
-  }
-
-  async #claimHistory(): Promise<void> {
-    const take = (): Promise<HistoryLease> => leaseHistory(this.#store, this.#request.sessionId, 'delete');
-    this.#historyLease ??= await this.#step("Taking the store's lease", take, (late) => late.release());
-  }
-
-  async #step<T>(what: string, start: () => Promise<T>, giveBack?: (late: T) => Promise<void>): Promise<T> {
-    const alreadySpent = this.#budget.spent;
-    if (alreadySpent) throw spentError(what, alreadySpent);
-    const result = start();
-    const outcome = await this.#budget.wait(result);
-    if (outcome === 'settled') return result;
-    result.then(giveBack).catch(() => {});
-    throw spentError(what, outcome);
-  }
+  await refuseIfHeld(parts, session);
+  if (!dryRun) await journal.removeAt(session.sessionId);
+  return { session, erased: [part], kept: [], isHistoryGone: part === 'store' };
 }

@@ -9,7 +9,7 @@ import {
   type Rules,
 } from '../input/options.js';
 import { rotateKey, type KeyRotation } from '../journal/rotate-key.js';
-import { registerHost, type SessionHost } from '../session/hosts.js';
+import { registerPorts, type HostList, type SessionHost } from '../session/hosts.js';
 import { openSession } from '../session/open.js';
 import { settingsRules, type SessionSettings } from '../session/options.js';
 import { planSession, type OpenMode } from '../session/plan.js';
@@ -20,7 +20,7 @@ import { abandonDelete, deleteSession, type AbandonResult } from './delete.js';
 import { listSessions, type ListedSession, type ListRequest } from './list.js';
 import { callerRules, type Caller, type SessionAddress } from './options.js';
 import { portOn } from './port.js';
-import { registerCore } from './registry.js';
+import { Parts } from './parts.js';
 import { shutdownOrThrow } from './shutdown.js';
 
 export interface OpenRequest extends Caller {
@@ -44,7 +44,7 @@ export interface Host extends SessionHost, AsyncDisposable {
   delete(request: DeleteRequest): Promise<DeleteResult>;
   /** Withdraws a delete that the backend has not confirmed. */
   abandonDelete(request: SessionAddress): Promise<AbandonResult>;
-  /** Rewraps every session's data key with the first key of the list. */
+  /** Brings every session under the first key of the list. */
   rotateKey(): Promise<KeyRotation>;
   /** Releases the host's own handles, and ends its reads. It saves nothing, and closes nothing borrowed. */
   dispose(): Promise<void>;
@@ -52,7 +52,7 @@ export interface Host extends SessionHost, AsyncDisposable {
   [Symbol.asyncDispose](): Promise<void>;
 }
 
-const openRules: Rules<OpenRequest> = {
+export const openRules: Rules<OpenRequest> = {
   mode: required(oneOf('fresh', 'resume', 'auto')),
   sessionId: identifier,
   session: shape(settingsRules),
@@ -60,21 +60,36 @@ const openRules: Rules<OpenRequest> = {
   ...callerRules,
 };
 
+/** `request` has passed its rules. */
+export function openOn(hosts: HostList, request: OpenRequest): Promise<Session> {
+  const { mode, sessionId, session, waitMs, endUserId, authorization } = request;
+  const options = {
+    ...session,
+    hosts: [hosts, session?.hosts ?? []].flat(),
+    sessionId,
+    endUserId,
+    authorization,
+  };
+  return openSession(planSession('open.session', options, { mode, waitMs }));
+}
+
 /** The public host: the shared calls on `core`, and the `particular` ones. */
 export function exposeHost<Particular extends object>(core: HostCore, particular: Particular): Host & Particular {
   const shared: Host = {
     kind: core.kind,
     async open(request) {
       checkOptions('open', request, openRules);
-      const { mode, sessionId, session, waitMs, endUserId, authorization } = request;
-      if (sessionId === undefined && mode !== 'fresh') throw invalidOption('open.sessionId', 'is required');
-      const options = { ...session, hosts: [host, ...(session?.hosts ?? [])], sessionId, endUserId, authorization };
-      return openSession(planSession('open.session', options, { mode, waitMs }));
+      if (request.sessionId === undefined && request.mode !== 'fresh')
+        throw invalidOption('open.sessionId', 'is required');
+      return openOn([host], request);
     },
-    sessions: () => core.state.holders.flatMap((holder) => holder.session ?? []),
+    sessions: () => core.state.active.flatMap(({ session }) => session ?? []),
     list: (request) => listSessions(core, request),
-    delete: (request) => deleteSession(core, request),
-    abandonDelete: (request) => abandonDelete(core, request),
+    delete: async (request) => (await deleteSession([host], request))[0] as DeleteResult,
+    async abandonDelete(request) {
+      const from = await abandonDelete(new Parts([host], 'abandonDelete'), request);
+      return { sessionId: request.sessionId, abandoned: from.length > 0 };
+    },
     rotateKey: () => core.operate('rotateKey', () => core.awaitBeforeDispose(rotateKey(core.journal))),
     dispose() {
       try {
@@ -86,7 +101,6 @@ export function exposeHost<Particular extends object>(core: HostCore, particular
     [Symbol.asyncDispose]: () => shutdownOrThrow({ hosts: [host] }),
   };
   const host: Host & Particular = { ...shared, ...particular };
-  registerHost(host, portOn(core));
-  registerCore(host, core);
+  registerPorts(host, [portOn(core)]);
   return host;
 }

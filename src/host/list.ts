@@ -1,16 +1,10 @@
 import { checkOptions, type Rules } from '../input/options.js';
 import type { JournalEntry } from '../journal/header.js';
+import { isAllowed } from './authorize.js';
 import type { HostCore } from './core.js';
-import {
-  callerRules,
-  everyoneRules,
-  millisecondsOf,
-  moment,
-  type Caller,
-  type Everyone,
-  type Moment,
-} from './options.js';
+import { callerRules, everyoneRules, moment, type Caller, type Everyone, type Moment } from './options.js';
 import { ownerIn } from './recorded.js';
+import { idleTest } from './selection.js';
 
 export interface ListRequest extends Caller, Everyone {
   /** Only sessions that have not been used since. */
@@ -35,7 +29,12 @@ export async function listSessions(core: HostCore, request: ListRequest = {}): P
   checkOptions('list', request, listRules);
   return core.operate('list', async () => {
     await core.untilDisposed(core.access.authorize('list', request));
-    const entries = await entriesFor(core, request);
+    const entries: JournalEntry[] = [];
+    for (const entry of await entriesFor(core, request)) {
+      const about = { ...request, sessionId: entry.sessionId };
+      if (!request.all || (await isAllowed(core.access.authorize('list', about, ownerIn(entry))))) entries.push(entry);
+      core.signal.throwIfAborted();
+    }
     return entries.sort((a, b) => b.updatedAtMs - a.updatedAtMs).map(describe);
   });
 }
@@ -48,12 +47,6 @@ export async function entriesFor(core: HostCore, request: ListRequest): Promise<
     const isCovered = owner ? core.access.covers(request, owner) : request.all && request.endUserId === undefined;
     return isCovered && isIdle(entry.updatedAtMs);
   });
-}
-
-/** By whole milliseconds, as `lastUsedAt` shows them. */
-export function idleTest(idleSince: Moment | undefined): (lastUsedAtMs: number) => boolean {
-  const limitMs = idleSince === undefined ? Infinity : millisecondsOf(idleSince);
-  return (lastUsedAtMs) => Math.round(lastUsedAtMs) <= limitMs;
 }
 
 function describe(entry: JournalEntry): ListedSession {

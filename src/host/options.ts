@@ -3,7 +3,7 @@ import { anything, boolean, callback, httpUrl, identifier, invalidOption, nonEmp
 import { oneOf, required, rule, shape, type Rule, type Rules } from '../input/options.js';
 import type { JournalStorage } from '../journal/driver.js';
 import type { MediumOptions } from '../journal/medium.js';
-import { keySource } from '../keys/key-source.js';
+import { keySource, refuseUndefinedKey } from '../keys/key-source.js';
 import { journalStorage } from '../store/create-store.js';
 import { sessionStore, type SessionStore } from '../store/session-store.js';
 import type { Authorize } from './authorize.js';
@@ -80,6 +80,7 @@ export function mediumRule(particular: Readonly<Record<string, Rule>>): Rule {
   const check = shape({ ...shared, ...particular });
   return required((value, path) => {
     check(value, path);
+    refuseUndefinedKey(value as object, path);
     const { directory, storage } = value as HostMedium;
     if ((directory === undefined) === (storage === undefined))
       throw invalidOption(path, 'needs either directory or storage');

@@ -1,28 +1,32 @@
 import { TansrSdkError } from '../errors.js';
 import type { HostLink } from '../session/host-link.js';
-import type { HostPort, HostLease } from '../session/hosts.js';
+import type { HostKind, HostLease } from '../session/hosts.js';
+import type { HostBase } from './base.js';
 import type { HostCore } from './core.js';
 import { deletePending, identityIn, ownerIn } from './recorded.js';
+import { isCore, type PortOnHost } from './registry.js';
 
 /** The host as sessions see it. */
-export function portOn(core: HostCore): HostPort {
-  const { kind, store, access, state } = core;
+export function portOn(base: HostBase): PortOnHost {
+  const { kind, store, access, state } = base;
   return {
+    base,
+    journal: isCore(base) ? base.journal : undefined,
     kind,
     store,
     defaultOwner: access.defaultOwner,
     ownerFor: (endUserId) => access.ownerFor({ endUserId }),
     admit: () => state.admit('open'),
-    hold: (holder) => state.hold(holder),
+    countActive: (session) => state.countActive(session),
     authorize: access.asks
       ? ({ operation, sessionId, owner, authorization }) =>
           access.authorize(operation, { sessionId, endUserId: owner.endUserId ?? undefined, authorization })
       : undefined,
-    lease: (sessionId) => takeSeat(core, sessionId),
+    lease: isCore(base) ? (sessionId) => takeLease(base, sessionId) : undefined,
   };
 }
 
-async function takeSeat(core: HostCore, sessionId: string): Promise<HostLease> {
+async function takeLease(core: HostCore, sessionId: string): Promise<HostLease> {
   const log = await core.lease(sessionId);
   let link: HostLink | undefined;
   return {
@@ -33,11 +37,7 @@ async function takeSeat(core: HostCore, sessionId: string): Promise<HostLease> {
     check(incarnation) {
       if (log.foundIntent()) throw deletePending();
       if (!log.exists || identityIn(log.header).incarnation === incarnation) return;
-      throw new TansrSdkError(
-        'history_mismatch',
-        `The ${core.kind} holds data of an earlier session with this id, whose history is gone from the store. ` +
-          'Export it if it is wanted, and delete it; or use another id.',
-      );
+      throw historyGone(core.kind);
     },
 
     async join(session) {
@@ -52,10 +52,16 @@ async function takeSeat(core: HostCore, sessionId: string): Promise<HostLease> {
 
     release() {
       link?.leave?.();
-      // Only `lastUsedAt` depends on it, and the writes have moved that already.
-      if (link) log.touch().catch(() => {});
       link = undefined;
       return core.release(log);
     },
   };
+}
+
+export function historyGone(kind: HostKind): TansrSdkError {
+  return new TansrSdkError(
+    'history_mismatch',
+    `The ${kind} holds data of an earlier session with this id, whose history is gone from the store. ` +
+      'Export it if it is wanted, and delete it; or use another id.',
+  );
 }

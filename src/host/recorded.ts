@@ -1,10 +1,13 @@
 import { TansrSdkError } from '../errors.js';
 import type { Header, JournalEntry } from '../journal/header.js';
+import type { HostKind } from '../session/hosts.js';
 import type { Identity, Owner } from '../store/ownership.js';
 
 /** A delete that has begun, as it is stored beside the session's log. */
 export type DeleteIntent = Owner & {
   readonly sessionId: string;
+  /** The hosts that this one decision erases from. Format 1 knew only the one that has the intent. */
+  readonly hosts?: readonly HostKind[];
   readonly history: boolean;
   /** The history that `history` means, so that a late finish spares a newer one under the same id. */
   readonly incarnation: string | null;

@@ -1,13 +1,21 @@
-import type { SessionHost } from '../session/hosts.js';
+import { portsOf, type HostList, type HostPort, type SessionHost } from '../session/hosts.js';
+import type { HostBase } from './base.js';
 import type { HostCore } from './core.js';
 
-const cores = new WeakMap<SessionHost, HostCore>();
-
-export function registerCore(host: SessionHost, core: HostCore): void {
-  cores.set(host, core);
+/** A host as sessions see it, with the way back to its inside. */
+export interface PortOnHost extends HostPort {
+  readonly base: HostBase;
 }
 
-/** For a host that has passed the `sessionHost` rule. */
+/** For hosts that have passed their rule. */
+export function basesOf(hosts: HostList | undefined): HostBase[] {
+  return (portsOf(hosts) as PortOnHost[]).map(({ base }) => base);
+}
+
 export function coreOf(host: SessionHost): HostCore {
-  return cores.get(host) as HostCore;
+  return basesOf([host])[0] as HostCore;
+}
+
+export function isCore(base: HostBase): base is HostCore {
+  return base.kind !== 'store';
 }

@@ -8,7 +8,7 @@ import {
   type Rule,
   type Rules,
 } from '../input/options.js';
-import { sessionHost, type SessionHost } from '../session/hosts.js';
+import { hostList, sessionHost, type HostList, type SessionHost } from '../session/hosts.js';
 import type { Session } from '../session/session.js';
 import { deleteRules, type DeleteRequest } from './delete-request.js';
 
@@ -17,12 +17,12 @@ interface McpHostLike {
 }
 
 export interface ShutdownDelete extends DeleteRequest {
-  /** Default: each of the hosts. */
+  /** Default: all the hosts, as one decision. */
   readonly host?: SessionHost;
 }
 
 export interface ShutdownOptions {
-  readonly hosts?: readonly SessionHost[];
+  readonly hosts?: HostList;
   /** Sessions that hold none of the hosts. It is read when the shutdown begins, so it may be a live `Set`. */
   readonly sessions?: Iterable<Session> | (() => Iterable<Session>);
   /** MCP hosts to dispose after the sessions. */
@@ -41,7 +41,7 @@ export const sessionList: Rule = listOf(withMethods('a session', 'idle', 'closeA
 const mcpHost = withMethods('an MCP host', 'dispose');
 
 export const shutdownRules: Rules<ShutdownOptions> = {
-  hosts: listOf(sessionHost),
+  hosts: hostList,
   sessions: (value, path) => {
     if (typeof value === 'function') return;
     // An iterator is empty the second time, when a repeated shutdown would say `completed` over its sessions.

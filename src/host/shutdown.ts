@@ -1,5 +1,6 @@
 import { hasCode, type ErrorCode } from '../errors.js';
 import { checkOptions, invalidOption } from '../input/options.js';
+import type { LogOwner } from '../journal/driver.js';
 import { storageFailed } from '../journal/faults.js';
 import { Budget } from '../lifecycle/budget.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
@@ -7,11 +8,11 @@ import { joinReceipts } from '../lifecycle/join-receipts.js';
 import type { Receipt } from '../lifecycle/receipt.js';
 import { runOutside } from '../lifecycle/reentrancy.js';
 import { Scope } from '../lifecycle/scope.js';
-import type { ActiveSession, HostKind } from '../session/hosts.js';
-import type { HostCore } from './core.js';
+import type { ActiveSession, HostList } from '../session/hosts.js';
+import type { HostBase } from './base.js';
 import type { DeleteResult } from './delete-request.js';
 import { deleteSession } from './delete.js';
-import { coreOf } from './registry.js';
+import { basesOf } from './registry.js';
 import { sessionList, shutdownRules, type ShutdownDelete, type ShutdownOptions } from './shutdown-options.js';
 
 /** One receipt for all of it. Pending work and failures are named after their session. */
@@ -22,7 +23,7 @@ export interface ShutdownReceipt extends Receipt {
   readonly disposed: boolean;
 }
 
-export type ShutdownDeleteResult = { readonly host: HostKind } & (
+export type ShutdownDeleteResult = { readonly host: LogOwner } & (
   | DeleteResult
   | { readonly sessionId: string; readonly status: 'pending' }
   | { readonly sessionId: string; readonly status: 'failed'; readonly code: ErrorCode }
@@ -33,7 +34,7 @@ const SESSIONS_SHARE = 0.9;
 const GRACE_SHARE = 2 / 3;
 
 /** A later call finds its deletes under way or done, where the disposed host could not do them again. */
-const deletesBegun = new WeakMap<object, Map<string, Promise<DeleteResult>>>();
+const deletesBegun = new WeakMap<object, Map<string, Promise<DeleteResult[]>>>();
 
 /**
  * Refuses new sessions, closes and drains the open ones, runs or awaits deletes, and disposes what is no longer held.
@@ -61,7 +62,7 @@ export async function runShutdown(
   { keepHostsUnlessDrained }: { keepHostsUnlessDrained: boolean },
 ): Promise<ShutdownReceipt> {
   const budget = new Budget({ timeoutMs: options.timeoutMs });
-  const cores = [...new Set(options.hosts)].map(coreOf);
+  const cores = basesOf(options.hosts);
   // A tool or a callback may be what asks the app to quit.
   const sessions = await runOutside(() => closeSessions(cores, options, budget));
 
@@ -70,7 +71,7 @@ export async function runShutdown(
   const mcpHosts = [options.mcp ?? []].flat();
   let undisposed = cores.length + mcpHosts.length;
   const mayGoOn = !keepHostsUnlessDrained || sessions.every(isCompleted);
-  const deleting = runDeletes(cores, mayGoOn ? (options.deletes ?? []) : [], { scope, budget, deletes });
+  const deleting = runDeletes(options.hosts ?? [], mayGoOn ? (options.deletes ?? []) : [], { scope, budget, deletes });
   const dispose = (name: string, phase: 'host' | 'mcp_close', start: () => Promise<unknown>): void => {
     const work = scope.begin(name, phase);
     (async () => {
@@ -109,20 +110,20 @@ function isCompleted({ status }: Receipt): boolean {
 }
 
 async function closeSessions(
-  cores: readonly HostCore[],
+  cores: readonly HostBase[],
   { sessions = [], graceMs = 0, force }: ShutdownOptions,
   budget: Budget,
 ): Promise<ShutdownReceipt['sessions']> {
   const given = [...(typeof sessions === 'function' ? sessions() : sessions)];
   sessionList(given, 'shutdown.sessions');
-  const holders = cores.flatMap((core) => core.state.beginClosing());
+  const active = cores.flatMap((core) => core.state.beginClosing());
   const closable = new Set<Pick<ActiveSession, 'sessionId' | 'closeAsync'>>([
-    ...holders.map((holder) => holder.session ?? holder),
+    ...active.map((one) => one.session ?? one),
     ...given,
   ]);
 
   if (graceMs > 0) {
-    const open = [...holders.flatMap((holder) => holder.session ?? []), ...given];
+    const open = [...active.flatMap((one) => one.session ?? []), ...given];
     const grace = new Budget({ timeoutMs: Math.min(graceMs, budget.remainingMs * GRACE_SHARE) });
     await grace.wait(Promise.all(open.map((session) => session.idle())));
   }
@@ -135,49 +136,54 @@ async function closeSessions(
 
 /** Resolves with whether all have succeeded. */
 async function runDeletes(
-  cores: readonly HostCore[],
+  hosts: HostList,
   requests: readonly ShutdownDelete[],
   { scope, budget, deletes }: { scope: Scope; budget: Budget; deletes: ShutdownDeleteResult[] },
 ): Promise<boolean> {
   // Not thrown: at a signal, that would keep the sessions from being saved.
-  if (cores.length === 0 && requests.some(({ host }) => !host)) {
+  if (basesOf(hosts).length === 0 && requests.some(({ host }) => !host)) {
     const problem = 'names no host to delete from. Give hosts, or a host for each delete';
     scope.begin('deletes', 'host').fail(invalidOption('shutdown.deletes', problem));
     return false;
   }
-  const planned = requests.flatMap(({ host, ...request }) =>
-    (host ? [coreOf(host)] : cores).map((core) => {
-      const { sessionId } = request;
-      const index = deletes.push({ host: core.kind, sessionId, status: 'pending' }) - 1;
-      return { core, request, index, work: scope.begin(`${sessionId}/delete from the ${core.kind}`, 'host') };
-    }),
-  );
-  for (const { core, request, index, work } of planned) {
+  const planned = requests.map(({ host, ...request }) => {
+    const { sessionId } = request;
+    const from = host ? [host] : hosts;
+    const shares = basesOf(from).map(({ kind }) => ({
+      kind,
+      index: deletes.push({ host: kind, sessionId, status: 'pending' }) - 1,
+      work: scope.begin(`${sessionId}/delete from the ${kind}`, 'host'),
+    }));
+    return { from, request, shares };
+  });
+  for (const { from, request, shares } of planned) {
+    const { sessionId } = request;
     try {
       const timeoutMs = Math.min(request.timeoutMs ?? Infinity, budget.remainingMs);
-      deletes[index] = { host: core.kind, ...(await deleteOnce(core, { ...request, timeoutMs })) };
-      work.end();
+      const results = await deleteOnce(from, { ...request, timeoutMs });
+      for (const [place, { kind, index, work }] of shares.entries()) {
+        deletes[index] = { host: kind, ...(results[place] as DeleteResult) };
+        work.end();
+      }
     } catch (error) {
-      deletes[index] = {
-        host: core.kind,
-        sessionId: request.sessionId,
-        status: 'failed',
-        code: storageFailed(core.kind, error).code,
-      };
-      work.fail(error);
+      for (const { kind, index, work } of shares) {
+        deletes[index] = { host: kind, sessionId, status: 'failed', code: storageFailed(kind, error).code };
+        work.fail(error);
+      }
     }
   }
   return deletes.every(({ status }) => status !== 'failed');
 }
 
-function deleteOnce(core: HostCore, request: ShutdownDelete): Promise<DeleteResult> {
+function deleteOnce(hosts: HostList, request: ShutdownDelete): Promise<DeleteResult[]> {
+  const bases = basesOf(hosts);
   // A host that has been open in between may have the session again.
-  const { closing } = core.state;
-  if (!closing) return deleteSession(core, request);
-  const begun = deletesBegun.get(closing) ?? new Map<string, Promise<DeleteResult>>();
+  const closing = bases[0]?.state.closing;
+  if (!closing) return deleteSession(hosts, request);
+  const begun = deletesBegun.get(closing) ?? new Map<string, Promise<DeleteResult[]>>();
   deletesBegun.set(closing, begun);
-  const key = JSON.stringify([request.sessionId, request.endUserId, request.history ?? false]);
-  const deleted = begun.get(key) ?? deleteSession(core, request);
+  const key = JSON.stringify([request.sessionId, request.endUserId, request.history ?? false, bases.length]);
+  const deleted = begun.get(key) ?? deleteSession(hosts, request);
   begun.set(key, deleted);
   deleted.catch(() => begun.delete(key));
   return deleted;

@@ -19,15 +19,15 @@ const REFUSALS: Record<Situation, Partial<Record<Call, Refusal>>> = {
 
 /** Decides each call, and moves the state, before that call's first `await`. */
 export class HostState {
-  readonly #holders = new Set<ActiveSession>();
+  readonly #active = new Set<ActiveSession>();
   readonly #deletes = new Serial<string>();
   /** Set once a shutdown has begun: the sessions that it has found, which each later call reports again. */
   #departing: Set<ActiveSession> | undefined;
   #disposal:
     { readonly phase: 'disposing'; readonly done: Promise<void> } | { readonly phase: 'dispose_failed' } | undefined;
 
-  get holders(): ActiveSession[] {
-    return [...this.#holders];
+  get active(): ActiveSession[] {
+    return [...this.#active];
   }
 
   /** Whether `dispose` has been accepted, however it went. */
@@ -37,12 +37,12 @@ export class HostState {
 
   admit(call: Call): void {
     const refusal = REFUSALS[this.#situation][call];
-    if (refusal) throw refused(refusal, call, this.#holders.size);
+    if (refusal) throw refused(refusal, call, this.#active.size);
   }
 
-  hold(holder: ActiveSession): () => void {
-    this.#holders.add(holder);
-    return () => void this.#holders.delete(holder);
+  countActive(session: ActiveSession): () => void {
+    this.#active.add(session);
+    return () => void this.#active.delete(session);
   }
 
   /** The same id waits its turn. */
@@ -73,7 +73,7 @@ export class HostState {
   /** Refuses new sessions from now on, and gives those that a shutdown has to see closed. */
   beginClosing(): ActiveSession[] {
     this.#departing ??= new Set();
-    for (const holder of this.#holders) this.#departing.add(holder);
+    for (const session of this.#active) this.#departing.add(session);
     return [...this.#departing];
   }
 
@@ -90,7 +90,7 @@ export class HostState {
   get #situation(): Situation {
     if (this.#disposal) return this.#disposal.phase;
     if (this.deleting) return 'deleting';
-    if (this.#holders.size > 0) return this.#departing ? 'closing_held' : 'held';
+    if (this.#active.size > 0) return this.#departing ? 'closing_held' : 'held';
     return this.#departing ? 'closing_free' : 'free';
   }
 }
@@ -99,8 +99,8 @@ export function hostDisposed(call: string): TansrSdkError {
   return refused('host_disposed', call, 0);
 }
 
-function refused(code: Refusal, call: string, holders: number): TansrSdkError {
-  const sessions = holders === 1 ? '1 session is' : `${holders} sessions are`;
+function refused(code: Refusal, call: string, active: number): TansrSdkError {
+  const sessions = active === 1 ? '1 session is' : `${active} sessions are`;
   const why: Record<Refusal, string> = {
     sessions_active:
       `${sessions} not closed and drained. Await closeAsync() on each, or call shutdown(). ` +

@@ -1,6 +1,9 @@
 /** Whose logs a medium holds. One storage can serve all three, each apart from the others. */
 export type LogOwner = 'store' | 'archive' | 'cache';
 
+/** No session can have this id. It names the medium's ledger, which is kept like a session and left out of `list`. */
+export const LEDGER_ID: string = '';
+
 /** Where journals live, as `createPostgresStorage` gives. */
 export interface JournalStorage {
   /** Touches nothing. */
@@ -15,6 +18,8 @@ export interface JournalStorage {
 export interface JournalDriver {
   /** Names the medium in messages. It holds no secret. */
   readonly location: string;
+  /** Where the session of that id is, or would be. */
+  locationOf(sessionId: string): string;
   readMedium(): Promise<string | undefined>;
   /** Replaces the medium's document durably, excluding every other caller in any process while `change` runs. */
   updateMedium(change: (current: string | undefined) => Promise<string>): Promise<void>;
@@ -24,8 +29,21 @@ export interface JournalDriver {
   /** The log as it is now; `undefined` unless the session exists. */
   read(sessionId: string): Promise<StoredLog | undefined>;
   readBlob(sessionId: string, name: string): Promise<Buffer | undefined>;
+  listBlobs(sessionId: string): Promise<StoredBlob[]>;
   /** `undefined` if someone else holds it. The session need not exist, but the medium does. */
   lease(sessionId: string): Promise<DriverLease | undefined>;
+  /** `lease`, by a `location` that this driver has given: for what has no id, or does not lie where its id says. */
+  leaseAt(location: string): Promise<DriverLease | undefined>;
+  /** The locations of what an interrupted create or remove may have left. Taking and releasing the lease erases it. */
+  listRemains(): Promise<string[]>;
+  /** Whether anyone holds the session's lease now. */
+  isLeased(sessionId: string): Promise<boolean>;
+  /** What the session's holder has announced, for as long as it holds the lease. */
+  holderOf(sessionId: string): Promise<string | undefined>;
+  /** Leaves word for a holder that has announced itself. It lapses with that lease. */
+  askToClose(sessionId: string): Promise<void>;
+  /** Those of these sessions whose holder has been asked to close. */
+  askedToClose(sessionIds: readonly string[]): Promise<string[]>;
 }
 
 export interface StoredSession {
@@ -36,8 +54,8 @@ export interface StoredSession {
   readonly intent: string | undefined;
   /** The log and the blobs. */
   readonly sizeBytes: number;
-  /** The latest create, append, replace or touch, with fractions, so that later writes sort later. */
-  readonly updatedAtMs: number;
+  /** The last line's time, with fractions. For a line of format 1, when it was written; `undefined` without lines. */
+  readonly updatedAtMs: number | undefined;
 }
 
 /** One record's bytes, without a line end. Records are numbered from 1. */
@@ -51,7 +69,7 @@ export interface StoredLine {
 export interface StoredLog {
   readonly location: string;
   readonly header: string;
-  readonly updatedAtMs: number;
+  readonly updatedAtMs: number | undefined;
   /** Differs whenever the stored lines may differ. */
   readonly version: string;
   /** The bytes of an unfinished append after the last whole record. */
@@ -82,8 +100,9 @@ export interface DriverLease {
   /** Names match `/^[\w-]{1,128}$/`. A blob that is not `durable` may be missing or torn after a crash. */
   writeBlob(name: string, bytes: Uint8Array, durable: boolean): Promise<void>;
   removeBlob(name: string): Promise<void>;
-  listBlobs(): Promise<StoredBlob[]>;
-  /** Marks the session as used now. Need not be durable. */
+  /** Tells `holderOf` who this is. Need not be durable. */
+  announce(holder: string): Promise<void>;
+  /** Only checks that the lease is still held. */
   touch(): Promise<void>;
   /** Erases the header, the log and the blobs. The intent and the lease stay. */
   remove(): Promise<void>;

@@ -1,4 +1,4 @@
-import { TansrSdkError, toSdkError, type ErrorCode } from '../errors.js';
+import { hasCode, systemCodeOf, TansrSdkError, toSdkError, type ErrorCode } from '../errors.js';
 import type { LogOwner } from './driver.js';
 
 export const CORRUPTED: Readonly<Record<LogOwner, ErrorCode>> = {
@@ -29,6 +29,20 @@ export async function guarded<T>(owner: LogOwner, operation: () => Promise<T>): 
   }
 }
 
+/** `undefined` where `read` meets damage. */
+export async function untilDamage<T>(read: () => Promise<T>): Promise<T | undefined> {
+  try {
+    return await read();
+  } catch (error) {
+    if (hasCode(error, ...Object.values(CORRUPTED))) return undefined;
+    throw error;
+  }
+}
+
+export function isDiskFull(error: unknown): boolean {
+  return ['ENOSPC', 'EDQUOT', '53100'].includes(systemCodeOf((error as Error | undefined)?.cause) ?? '');
+}
+
 export function leaseLost(): TansrSdkError {
   return new TansrSdkError(
     'lease_lost',
@@ -36,11 +50,16 @@ export function leaseLost(): TansrSdkError {
   );
 }
 
-export function sessionBusy(): TansrSdkError {
-  return new TansrSdkError(
-    'session_busy',
-    'The session is open elsewhere, in this process or another. Close and drain it there, then try again.',
-  );
+/** The process that has a session open. */
+export interface OpenIn {
+  readonly hostname: string;
+  readonly pid: number;
+}
+
+export function sessionBusy(openIn?: OpenIn): TansrSdkError {
+  const where = openIn ? `in process ${openIn.pid} on ${openIn.hostname}` : 'elsewhere, in this process or another';
+  const message = `The session is open ${where}. Close and drain it there, then try again.`;
+  return Object.assign(new TansrSdkError('session_busy', message), openIn && { openIn });
 }
 
 export function sessionNotFound(): TansrSdkError {

@@ -16,6 +16,8 @@ export interface Header {
   readonly key?: WrappedKey;
   /** The owner's own metadata: base64 when sealed. */
   readonly details?: Json;
+  /** The `updatedAt` that an import has left in an app's own store, which cannot be told the true one. */
+  readonly importedAt?: string;
 }
 
 /** A delete that has begun. Its owner decides what else it holds. */
@@ -49,8 +51,12 @@ export function toEntry(stored: StoredSession): JournalEntry {
     intent,
     intentDamaged: stored.intent !== undefined && !intent,
     sizeBytes: stored.sizeBytes,
-    updatedAtMs: stored.updatedAtMs,
+    updatedAtMs: lastChangeOf(stored, header),
   };
+}
+
+export function lastChangeOf({ updatedAtMs }: Pick<StoredSession, 'updatedAtMs'>, header: Header | undefined): number {
+  return updatedAtMs ?? (header ? Date.parse(header.createdAt) : 0);
 }
 
 /** The header, if it is whole and is that session's. */
@@ -72,7 +78,11 @@ export function sealDetails(details: Json | undefined, dataKey: SealingKey | und
   return dataKey.seal('details', JSON.stringify(details)).toString('base64');
 }
 
-export function detailsOf(owner: LogOwner, header: Header, dataKey: SealingKey | undefined): Json | undefined {
+export function detailsOf(
+  owner: LogOwner,
+  header: Pick<Header, 'details'>,
+  dataKey: SealingKey | undefined,
+): Json | undefined {
   if (header.details === undefined || !dataKey) return header.details;
   const plain = dataKey.unseal('details', Buffer.from(header.details as string, 'base64'));
   if (!plain) throw corrupted(owner, "a session's header does not match its seal");

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { hasCode } from '../errors.js';
 import type { Json } from '../input/json.js';
 import type { Budget } from '../lifecycle/budget.js';
@@ -7,7 +8,7 @@ import { dataKeyOf, detailsOf, toEntry, type Header, type JournalEntry } from '.
 import { LogReader, type LogContext } from './log-reader.js';
 import { LogWriter } from './log-writer.js';
 import { Medium, type MediumOptions } from './medium.js';
-import { Recent } from './recent.js';
+import { Presence } from './presence.js';
 
 const BUSY_POLL_MS = 20;
 
@@ -15,6 +16,7 @@ const BUSY_POLL_MS = 20;
 export class Journal {
   readonly owner: LogOwner;
   readonly medium: Medium;
+  readonly presence: Presence;
   readonly #context: LogContext;
   readonly #held = new Map<string, LogWriter>();
   readonly #releasing = new Map<string, Promise<void>>();
@@ -22,7 +24,55 @@ export class Journal {
   constructor(owner: LogOwner, driver: JournalDriver, options: MediumOptions) {
     this.owner = owner;
     this.medium = new Medium(owner, driver, options);
-    this.#context = { owner, driver, wholeVersions: new Recent() };
+    this.#context = { owner, driver, wholeVersions: new LRUCache({ max: 1024 }) };
+    this.presence = new Presence(driver);
+  }
+
+  get location(): string {
+    return this.#context.driver.location;
+  }
+
+  locationOf(sessionId: string): string {
+    return this.#context.driver.locationOf(sessionId);
+  }
+
+  /** Whether the entry lies where its id would be looked for. Otherwise only `removeAt` reaches it. */
+  isInPlace({ sessionId, location }: JournalEntry): boolean {
+    return this.locationOf(sessionId) === location;
+  }
+
+  /** Erases whatever lies at a location that `list` has given, its intent included. */
+  removeAt(location: string): Promise<void> {
+    return guarded(this.owner, async () => {
+      const lease = await this.#context.driver.leaseAt(location);
+      if (!lease) throw sessionBusy();
+      try {
+        await lease.remove();
+        await lease.writeIntent(undefined);
+      } finally {
+        await lease.release();
+      }
+    });
+  }
+
+  /** Erases what a killed create, import or erase has left without a log, and counts it. No listing shows such remains. */
+  sweep(): Promise<number> {
+    const { driver } = this.#context;
+    return guarded(this.owner, async () => {
+      let swept = 0;
+      for (const location of await driver.listRemains()) {
+        // If the lease is held, they are a session that is being made.
+        const lease = await driver.leaseAt(location);
+        await lease?.release();
+        if (lease) swept += 1;
+      }
+      return swept;
+    });
+  }
+
+  /** Sessions may have been moved in without the medium's document. */
+  async exists(): Promise<boolean> {
+    return Boolean((await this.medium.openToRead()).document) || (await this.list()).length > 0;
   }
 
   /** Every session that exists or has an intent, in any order. */
@@ -58,6 +108,10 @@ export class Journal {
     }
   }
 
+  isLeased(sessionId: string): Promise<boolean> {
+    return guarded(this.owner, () => this.#context.driver.isLeased(sessionId));
+  }
+
   /** The lease that this journal itself has given out for the session, if any. */
   held(sessionId: string): LogWriter | undefined {
     return this.#held.get(sessionId);
@@ -69,7 +123,7 @@ export class Journal {
     await this.#releasing.get(sessionId);
     const { driver } = this.#context;
     const lease = await guarded(this.owner, () => driver.lease(sessionId));
-    if (!lease) throw sessionBusy();
+    if (!lease) throw sessionBusy(await this.presence.openIn(sessionId).catch(() => undefined));
     const entry = await guarded(this.owner, async () => {
       try {
         const stored = await driver.stat(sessionId);
@@ -80,7 +134,10 @@ export class Journal {
       }
     });
     const writer: LogWriter = new LogWriter(this.#context, { sessionId, lease, keys, entry }, (released) => {
-      if (this.#held.get(sessionId) === writer) this.#held.delete(sessionId);
+      if (this.#held.get(sessionId) === writer) {
+        this.#held.delete(sessionId);
+        this.presence.leave(sessionId);
+      }
       const forget = (): void => {
         if (this.#releasing.get(sessionId) === ended) this.#releasing.delete(sessionId);
       };

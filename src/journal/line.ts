@@ -4,11 +4,12 @@ import { TansrSdkError } from '../errors.js';
 /**
  * The one stored format. Every record and document is a line of JSON:
  *
- *     {"v":1,"seq":7,"prev":"<crc of line 6>","data":<JSON>,"crc":"<crc of all before this field>"}
+ *     {"v":2,"seq":7,"prev":"<crc of line 6>","data":<JSON>,"at":<microseconds>,"crc":"<crc of all before this field>"}
  *
+ * `at` stands last and has a fixed width, so that a log's end tells when it last changed. Format 1 has none.
  * A sealed record has `"sealed":"<base64>"` for `data`. A line can be checked alone, and against its neighbour.
  */
-export const FORMAT_VERSION: number = 1;
+export const FORMAT_VERSION: number = 2;
 
 /** What a record must follow: the one before it. */
 export interface Link {
@@ -28,17 +29,25 @@ export interface Line extends Link {
 }
 
 export const HEAD_BYTES: number = 64;
-const HEAD = /^\{"v":1,"seq":(\d{1,15}),"prev":"([\da-f]{8})","(data":|sealed":")/;
+const HEAD = /^\{"v":[12],"seq":(\d{1,15}),"prev":"([\da-f]{8})","(data":|sealed":")/;
 /** Formatting a 32-bit number costs more than finding a record's checksum. */
 const HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, '0'));
 const TAIL_BYTES = ',"crc":"00000000"}'.length;
+const TIME_DIGITS = 16;
+const TIME_BYTES = ',"at":'.length + TIME_DIGITS;
+const VERSION_OFFSET = '{"v":'.length;
+const FIRST_VERSION_BYTE = '1'.charCodeAt(0);
+/** As much of a line's end as `timeOf` needs. */
+export const TIMED_TAIL_BYTES: number = TIME_BYTES + TAIL_BYTES;
+const TIMED_TAIL = /^,"at": *(\d+),"crc":"[\da-f]{8}"\}$/;
 
 /** The line after `previous`. `payload` is JSON, or base64 if `sealed`. */
-export function encodeLine(previous: Link, payload: string, sealed: boolean): Link & { bytes: Buffer } {
+export function encodeLine(previous: Link, payload: string, sealed: boolean, atMs: number): Link & { bytes: Buffer } {
   const sequence = previous.sequence + 1;
   const field = sealed ? `"sealed":"${payload}"` : `"data":${payload}`;
   const head = `{"v":${FORMAT_VERSION},"seq":${sequence},"prev":"${previous.checksum}"`;
-  const bytes = Buffer.from(`${head},${field},"crc":"00000000"}`);
+  const at = String(Math.max(0, Math.round(atMs * 1000))).padStart(TIME_DIGITS);
+  const bytes = Buffer.from(`${head},${field},"at":${at},"crc":"00000000"}`);
   const checksum = checksumOf(bytes);
   bytes.write(checksum, bytes.length - 10, 'latin1');
   return { sequence, checksum, bytes };
@@ -58,7 +67,8 @@ export function decodeLine(bytes: Buffer): Line | undefined {
     sealed,
     bytes,
     start: head[0].length,
-    end: bytes.length - TAIL_BYTES - (sealed ? 1 : 0),
+    end:
+      bytes.length - (bytes[VERSION_OFFSET] === FIRST_VERSION_BYTE ? TAIL_BYTES : TIMED_TAIL_BYTES) - (sealed ? 1 : 0),
   };
 }
 
@@ -68,15 +78,25 @@ export function sequenceOf(bytes: Buffer): number | undefined {
   return head ? Number(head[1]) : undefined;
 }
 
+/** The milliseconds that a line's end claims, unchecked. `undefined` for format 1, or where it is torn. */
+export function timeOf(bytes: Buffer): number | undefined {
+  const digits = TIMED_TAIL.exec(bytes.toString('latin1', Math.max(0, bytes.length - TIMED_TAIL_BYTES)))?.[1];
+  return digits === undefined ? undefined : Number(digits) / 1000;
+}
+
 /** A document is a first line that stands alone. */
 export function encodeDocument(value: object): string {
-  return encodeLine(START, JSON.stringify(value), false).bytes.toString();
+  return encodeLine(START, JSON.stringify(value), false, 0).bytes.toString();
 }
 
 /** `undefined` if it is damaged. */
 export function decodeDocument<T>(document: string): T | undefined {
   const line = decodeLine(Buffer.from(document.trim()));
   return line && !line.sealed ? (JSON.parse(line.bytes.toString('utf8', line.start, line.end)) as T) : undefined;
+}
+
+export function isCurrentFormat(document: string): boolean {
+  return document.startsWith(`{"v":${FORMAT_VERSION},`);
 }
 
 function parseHead(bytes: Buffer): RegExpExecArray | null {

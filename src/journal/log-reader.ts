@@ -1,10 +1,11 @@
+import type { LRUCache } from 'lru-cache';
 import type { TansrSdkError } from '../errors.js';
 import type { Json } from '../input/json.js';
 import type { AppKeys } from '../keys/app-keys.js';
 import type { SealingKey } from '../keys/sealing-key.js';
-import type { JournalDriver, LogOwner, StoredLine, StoredLog } from './driver.js';
+import type { JournalDriver, LogOwner, StoredBlob, StoredLine, StoredLog } from './driver.js';
 import { corrupted, guarded, storageFailed } from './faults.js';
-import { dataKeyOf, detailsOf, requireHeader, type Header } from './header.js';
+import { dataKeyOf, detailsOf, lastChangeOf, requireHeader, type Header } from './header.js';
 import { decodeDocument, decodeLine, START, type Line } from './line.js';
 import { LogRecord } from './log-record.js';
 
@@ -13,7 +14,7 @@ export interface LogContext {
   readonly owner: LogOwner;
   readonly driver: JournalDriver;
   /** For recent sessions, the version of the log that this process last found whole. */
-  readonly wholeVersions: { get(sessionId: string): string | undefined; set(sessionId: string, version: string): void };
+  readonly wholeVersions: LRUCache<string, string>;
 }
 
 export function blobContext(name: string): string {
@@ -51,7 +52,7 @@ export class LogReader {
   }
 
   get updatedAtMs(): number {
-    return this.#log.updatedAtMs;
+    return lastChangeOf(this.#log, this.header);
   }
 
   /** The bytes of an unfinished append, which the next writer cuts off. */
@@ -115,6 +116,10 @@ export class LogReader {
 
   readBlob(name: string): Promise<Buffer | undefined> {
     return readBlob(this.#context, this.header.sessionId, this.dataKey, name);
+  }
+
+  listBlobs(): Promise<StoredBlob[]> {
+    return guarded(this.#context.owner, () => this.#context.driver.listBlobs(this.header.sessionId));
   }
 
   close(): void {

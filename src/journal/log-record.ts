@@ -1,6 +1,6 @@
 import type { TansrSdkError } from '../errors.js';
 import type { SealingKey } from '../keys/sealing-key.js';
-import type { Line, Link } from './line.js';
+import { timeOf, type Line, type Link } from './line.js';
 
 /** The log that a record was read from. */
 export interface RecordSource {
@@ -32,6 +32,11 @@ export class LogRecord implements Link {
 
   get checksum(): string {
     return this.#line.checksum;
+  }
+
+  /** When the conversation changed by it. `undefined` in format 1. */
+  get atMs(): number | undefined {
+    return timeOf(this.#line.bytes);
   }
 
   /** As stored. */

@@ -2,6 +2,7 @@ import type { Json } from '../input/json.js';
 import type { AppKeys } from '../keys/app-keys.js';
 import { SealingKey } from '../keys/sealing-key.js';
 import { Serial } from '../lifecycle/serial.js';
+import { writeTimeMs } from './clock.js';
 import type { DriverLease, StoredBlob } from './driver.js';
 import { corrupted, guarded, leaseLost, sessionNotFound } from './faults.js';
 import { dataKeyOf, detailsOf, keyContext, requireHeader, sealDetails } from './header.js';
@@ -10,8 +11,10 @@ import { encodeDocument, encodeLine, START, type Link } from './line.js';
 import { blobContext, LogReader, readBlob, type LogContext } from './log-reader.js';
 import { recordContext, type LogRecord } from './log-record.js';
 
-/** Each record is its JSON text. */
-export type RecordBatches = Iterable<readonly string[]> | AsyncIterable<readonly string[]>;
+/** Its JSON text, which is dated now; or that, with the time at which the conversation changed by it. */
+export type NewRecord = string | { readonly json: string; readonly atMs: number };
+
+export type RecordBatches = Iterable<readonly NewRecord[]> | AsyncIterable<readonly NewRecord[]>;
 
 export interface NewSession {
   readonly attributes?: Attributes;
@@ -117,11 +120,12 @@ export class LogWriter {
     });
   }
 
-  append(records: readonly string[]): Promise<void> {
+  /** `atMs` dates the records that bring no time of their own. */
+  append(records: readonly NewRecord[], atMs?: number): Promise<void> {
     return this.#write(async () => {
       if (!this.#tail) await this.#findTail();
       const previous = this.#tail as Link;
-      const { lines, tail } = this.#encode(previous, records);
+      const { lines, tail } = this.#encode(previous, records, atMs);
       await this.#lease.append(previous.sequence + 1, lines);
       this.#tail = tail;
     });
@@ -135,19 +139,25 @@ export class LogWriter {
     });
   }
 
-  setDetails(details: Json): Promise<void> {
-    return this.#write(() => this.#changeHeader({ details: sealDetails(details, this.dataKey) }));
+  setDetails(details: Json, attributes?: Attributes): Promise<void> {
+    return this.#write(() => this.#changeHeader({ ...(attributes && { attributes }) }, { details }));
   }
 
-  /** Wraps the data key with the current app key. False if it already was. */
-  rewrap(keys: AppKeys): Promise<boolean> {
-    return this.#write(async () => {
-      const context = keyContext(this.#context.owner, this.header);
-      const dataKey = this.dataKey;
-      if (!this.header.key || keys.isWrappedByCurrent(context, this.header.key)) return false;
-      await this.#changeHeader({ key: keys.wrap(context, dataKey) });
-      return true;
-    });
+  setImportedAt(importedAt: string): Promise<void> {
+    return this.#write(() => this.#changeHeader({ importedAt }));
+  }
+
+  /**
+   * Gives the data key a new generation, wrapped with the current app key. Whatever is written from here on is closed
+   * to an earlier copy of the header.
+   */
+  renewKey(): Promise<void> {
+    return this.#write(() => this.#changeHeader({}, { dataKey: this.dataKey?.renewed() }));
+  }
+
+  /** After `renewKey`, and after the log and each blob were written again: makes the bytes from before unreadable. */
+  dropOlderKeys(): Promise<void> {
+    return this.#write(() => this.#changeHeader({}, { dataKey: this.dataKey?.newestAlone() }));
   }
 
   /** The intent that was found with the lease. One that cannot be read is an error, since it may be confirmed. */
@@ -181,10 +191,15 @@ export class LogWriter {
   }
 
   listBlobs(): Promise<StoredBlob[]> {
-    return this.#write(() => this.#lease.listBlobs());
+    return this.#write(() => this.#context.driver.listBlobs(this.sessionId));
   }
 
-  /** Marks the session as used now. */
+  /** Says who holds the session, to whoever finds it busy. */
+  announce(holder: string): Promise<void> {
+    return this.#write(() => this.#lease.announce(holder), 'holder');
+  }
+
+  /** `lease_lost` unless the lease is still held. */
   touch(): Promise<void> {
     return this.#write(() => this.#lease.touch());
   }
@@ -236,7 +251,7 @@ export class LogWriter {
     write: (lines: AsyncIterable<Buffer[]>) => Promise<void>,
   ): Promise<void> {
     let tail = START;
-    const encode = (batch: readonly string[]): Buffer[] => {
+    const encode = (batch: readonly NewRecord[]): Buffer[] => {
       const encoded = this.#encode(tail, batch);
       tail = encoded.tail;
       return encoded.lines;
@@ -250,21 +265,35 @@ export class LogWriter {
     this.#tail = tail;
   }
 
-  #encode(previous: Link, records: readonly string[]): { lines: Buffer[]; tail: Link } {
+  #encode(previous: Link, records: readonly NewRecord[], atMs = writeTimeMs()): { lines: Buffer[]; tail: Link } {
     const dataKey = this.dataKey;
     let tail = previous;
-    const lines = records.map((json) => {
+    const lines = records.map((record) => {
+      const [json, at] = typeof record === 'string' ? [record, atMs] : [record.json, record.atMs];
       const sealed = dataKey?.seal(recordContext(this.sessionId, tail), json).toString('base64');
-      const { bytes, sequence, checksum } = encodeLine(tail, sealed ?? json, sealed !== undefined);
+      const { bytes, sequence, checksum } = encodeLine(tail, sealed ?? json, sealed !== undefined, at);
       tail = { sequence, checksum };
       return bytes;
     });
     return { lines, tail };
   }
 
-  async #changeHeader(fields: Partial<Header>): Promise<void> {
-    const header = { ...this.header, ...fields };
+  async #changeHeader(
+    fields: Partial<Header>,
+    { details = this.details, dataKey = this.dataKey }: { details?: Json; dataKey?: SealingKey } = {},
+  ): Promise<void> {
+    const changed = { ...this.header, ...fields };
+    const context = keyContext(this.#context.owner, changed);
+    let { key } = changed;
+    if (key && (fields.attributes || dataKey !== this.dataKey)) {
+      // An earlier copy of the header, under an older app key, must not open what follows.
+      if (dataKey === this.dataKey && !this.#keys.isWrappedByCurrent(keyContext(this.#context.owner, this.header), key))
+        dataKey = dataKey?.renewed();
+      key = this.#keys.wrap(context, dataKey);
+    }
+    const header = { ...changed, key, details: sealDetails(details, dataKey) };
     await this.#lease.writeHeader(encodeDocument(header));
     this.#header = header;
+    if (dataKey) this.#dataKey?.become(dataKey);
   }
 }

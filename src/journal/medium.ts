@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { TansrSdkError } from '../errors.js';
+import type { Json } from '../input/json.js';
 import { AppKeys, type WrappedKey } from '../keys/app-keys.js';
 import type { KeySource } from '../keys/key-source.js';
 import { SealingKey } from '../keys/sealing-key.js';
 import { Serial } from '../lifecycle/serial.js';
 import type { JournalDriver, LogOwner } from './driver.js';
-import { corrupted, guarded } from './faults.js';
-import { dataKeyOf, toEntry } from './header.js';
-import { decodeDocument, encodeDocument } from './line.js';
+import { corrupted, guarded, isDiskFull } from './faults.js';
+import { dataKeyOf, detailsOf, sealDetails, toEntry } from './header.js';
+import { decodeDocument, encodeDocument, isCurrentFormat } from './line.js';
 
 export interface MediumOptions {
   readonly key?: KeySource;
@@ -24,12 +25,19 @@ export interface MediumDocument {
   readonly keyCheck?: WrappedKey;
   /** Deletes have been confirmed by a backend, and must go on being so. */
   readonly requiresConfirmation?: true;
+  /** Wrapped by the key that the current one has taken over from, which tells a finished rotation from a mistaken one. */
+  readonly superseded?: WrappedKey;
+  /** What the layers above keep about the whole medium, by name. Sealed with the key in `keyCheck`. */
+  readonly details?: Json;
 }
+
+export type MediumNotes = { readonly [name: string]: Json | undefined };
 
 export interface OpenMedium {
   /** `undefined` until the first write. */
   readonly document: MediumDocument | undefined;
   readonly keys: AppKeys;
+  readonly notes: MediumNotes;
 }
 
 const KEY_CHECK = 'key check';
@@ -54,20 +62,45 @@ export class Medium {
     return (fresh ? undefined : this.#known) ?? this.#open(false);
   }
 
-  /** Always reads the document again: writing under a key that was rotated away would strand the new data. */
-  openToWrite(): Promise<OpenMedium> {
-    return this.#open(true);
+  /**
+   * Always reads the document again: writing under a key that was rotated away would strand the new data. It raises the
+   * medium's format, so that an older version refuses all of it rather than half. A full disk must still be purged.
+   */
+  async openToWrite(): Promise<OpenMedium> {
+    const opened = await this.#open(true);
+    if (isCurrentFormat(this.#known?.text as string)) return opened;
+    return this.#change(() => ({})).catch((error: unknown) => (isDiskFull(error) ? opened : Promise.reject(error)));
   }
 
   async requireConfirmation(): Promise<void> {
-    const { document } = await this.openToWrite();
-    if (!document?.requiresConfirmation) await this.#change({ requiresConfirmation: true });
+    const { document } = await this.#open(true);
+    if (!document?.requiresConfirmation) await this.#change(() => ({ requiresConfirmation: true }));
+  }
+
+  /** Durable, and under the medium's lock. */
+  async changeNotes(change: (notes: MediumNotes) => MediumNotes): Promise<void> {
+    const { keys } = await this.#open(true);
+    await this.#change((document) => {
+      const notesKey = keys.unwrap(KEY_CHECK, document.keyCheck, this.#name);
+      return { details: sealDetails(change(this.#notesIn(document, keys)), notesKey) };
+    });
+  }
+
+  /** Whether a rotation to the current key has begun or ended, as far as the medium's own document shows. */
+  async isRotating(): Promise<boolean> {
+    const { document, keys } = await this.openToRead({ fresh: true });
+    return [document?.keyCheck, document?.superseded].some((one) => one && keys.older.tryUnwrap(KEY_CHECK, one));
   }
 
   /** After this, the current key is enough to open the medium, and an older one alone is refused. */
   async adoptCurrentKey(): Promise<void> {
-    const { keys } = await this.openToWrite();
-    await this.#change({ keyCheck: keys.wrap(KEY_CHECK, SealingKey.random()) });
+    const { keys } = await this.#open(true);
+    await this.#change((document) => {
+      if (keys.isWrappedByCurrent(KEY_CHECK, document.keyCheck as WrappedKey)) return {};
+      const notesKey = SealingKey.random();
+      const details = sealDetails(this.#notesIn(document, keys), notesKey);
+      return { keyCheck: keys.wrap(KEY_CHECK, notesKey), superseded: document.keyCheck, details };
+    });
   }
 
   #open(writing: boolean): Promise<OpenMedium> {
@@ -85,7 +118,7 @@ export class Medium {
     if (text === undefined) {
       if (mode === 'recover')
         throw this.#error('medium_not_found', "does not exist. Check the path, or drop mode 'recover'");
-      if (!writing) return { document: undefined, keys: await AppKeys.load(key, storeId) };
+      if (!writing) return { document: undefined, keys: await AppKeys.load(key, storeId), notes: {} };
       text = await this.#create();
     }
     if (this.#known?.text === text && !this.#known.keys.lacksCurrent) return this.#known;
@@ -97,7 +130,7 @@ export class Medium {
       throw this.#error('invalid_options', 'has another storeId. Leave the option out, or give the recorded one');
     }
     let keys = await AppKeys.load(key, document.storeId);
-    keys.unwrap(KEY_CHECK, document.keyCheck, this.#name);
+    const notes = this.#notesIn(document, keys);
     if (writing && keys.lacksCurrent) {
       // An older key has opened the medium, so making the current one strands nothing.
       await this.#driver.updateMedium(async (current) => {
@@ -105,7 +138,7 @@ export class Medium {
         return current ?? text;
       });
     }
-    this.#known = { text, document, keys };
+    this.#known = { text, document, keys, notes };
     return this.#known;
   }
 
@@ -123,6 +156,7 @@ export class Medium {
         owner: this.#owner,
         storeId,
         keyCheck: keys.wrap(KEY_CHECK, SealingKey.random()),
+        superseded: keys.older.wrap(KEY_CHECK, SealingKey.random()),
       }));
     });
     return text;
@@ -134,11 +168,19 @@ export class Medium {
     if (header) dataKeyOf(this.#owner, header, keys);
   }
 
-  #change(fields: Partial<MediumDocument>): Promise<void> {
+  #change(change: (document: MediumDocument) => Partial<MediumDocument>): Promise<OpenMedium> {
     return guarded(this.#owner, async () => {
-      await this.#driver.updateMedium(async (current) => encodeDocument({ ...this.#decode(current ?? ''), ...fields }));
-      await this.#open(false);
+      await this.#driver.updateMedium(async (current) => {
+        const document = this.#decode(current ?? '');
+        return encodeDocument({ ...document, ...change(document) });
+      });
+      return this.#open(true);
     });
+  }
+
+  #notesIn(document: MediumDocument, keys: AppKeys): MediumNotes {
+    return (detailsOf(this.#owner, document, keys.unwrap(KEY_CHECK, document.keyCheck, this.#name)) ??
+      {}) as MediumNotes;
   }
 
   #decode(text: string): MediumDocument {

@@ -1,7 +1,9 @@
 import { hasCode, type ErrorCode } from '../errors.js';
 import { invalidOption } from '../input/options.js';
+import type { AppKeys } from '../keys/app-keys.js';
+import { LEDGER_ID } from './driver.js';
 import { CORRUPTED, storageFailed } from './faults.js';
-import { keyContext } from './header.js';
+import { keyContext, type JournalEntry } from './header.js';
 import type { Journal } from './journal.js';
 
 export interface KeyRotation {
@@ -13,32 +15,66 @@ export interface KeyRotation {
   readonly failed: { readonly sessionId: string; readonly code: ErrorCode }[];
 }
 
-/** Rewraps each data key with the current app key. No log is rewritten, and it can be run again after a crash. */
+/**
+ * Gives each data key a new generation under the current app key. No log is rewritten, and it can be run again after a
+ * crash. A medium that does not exist has nothing to rotate.
+ */
 export async function rotateKey(journal: Journal): Promise<KeyRotation> {
-  const result: KeyRotation = { complete: true, rewrapped: [], busy: [], failed: [] };
-  const opened = await journal.medium.openToRead({ fresh: true });
-  if (!opened.keys.sealing)
-    throw invalidOption('rotateKey', 'needs a sealed store: give `key` a list, the new key first');
-  const entries = await journal.list();
-  if (!opened.document && entries.length === 0) return result;
+  const { document, keys } = await journal.medium.openToRead({ fresh: true });
+  if (!keys.sealing) throw invalidOption('rotateKey', 'needs a sealed store: give `key` a list, the new key first');
+  if (!document && (await journal.list()).length === 0) return { complete: true, rewrapped: [], busy: [], failed: [] };
+  if (!(await isRotating(journal))) throw nothingToRotate();
+  return rewrapAll(journal);
+}
 
+/** False where the first key of the list is the only one that the medium has known: it is alone, or the order is wrong. */
+export async function isRotating(journal: Journal): Promise<boolean> {
+  if (await journal.medium.isRotating()) return true;
+  const { keys } = await journal.medium.openToRead();
+  return keys.older.sealing && (await journal.list()).some((entry) => entry.header && isBehind(journal, entry, keys));
+}
+
+export function nothingToRotate(): Error {
+  return invalidOption(
+    'rotateKey',
+    'would change nothing: the first key is the one in use. List the new key, then that one',
+  );
+}
+
+export async function rewrapAll(journal: Journal): Promise<KeyRotation> {
+  const first = await rewrapEach(journal);
+  if (!first.complete) return first;
+  // Only now, so that the new key alone is refused for as long as any session still needs an old one.
+  await journal.medium.adoptCurrentKey();
+  // Until then, a process that has only the old key could add sessions.
+  const late = await rewrapEach(journal);
+  return { ...late, rewrapped: [...first.rewrapped, ...late.rewrapped] };
+}
+
+async function rewrapEach(journal: Journal): Promise<KeyRotation> {
+  const result: KeyRotation = { complete: true, rewrapped: [], busy: [], failed: [] };
   const { keys } = await journal.medium.openToWrite();
-  for (const { sessionId, exists, header } of entries) {
-    if (!exists || (header?.key && keys.isWrappedByCurrent(keyContext(journal.owner, header), header.key))) continue;
-    if (!header) {
+  for (const entry of [...(await journal.list()), await journal.stat(LEDGER_ID)]) {
+    if (!entry || !isBehind(journal, entry, keys)) continue;
+    const { sessionId, header } = entry;
+    if (!header || !journal.isInPlace(entry)) {
       result.failed.push({ sessionId, code: CORRUPTED[journal.owner] });
       continue;
     }
     try {
-      if (await journal.write(sessionId, async (log) => log.exists && log.rewrap(keys)))
-        result.rewrapped.push(sessionId);
+      await journal.write(sessionId, async (log) => {
+        if (!log.exists) return;
+        await log.renewKey();
+        if (sessionId !== LEDGER_ID) result.rewrapped.push(sessionId);
+      });
     } catch (error) {
       if (hasCode(error, 'session_busy', 'lease_lost')) result.busy.push(sessionId);
       else result.failed.push({ sessionId, code: storageFailed(journal.owner, error).code });
     }
   }
-  const complete = result.busy.length === 0 && result.failed.length === 0;
-  // Last, so that the new key alone is refused for as long as any session still needs an old one.
-  if (complete) await journal.medium.adoptCurrentKey();
-  return { ...result, complete };
+  return { ...result, complete: result.busy.length === 0 && result.failed.length === 0 };
+}
+
+function isBehind({ owner }: Journal, { exists, header }: JournalEntry, keys: AppKeys): boolean {
+  return exists && !(header?.key && keys.isWrappedByCurrent(keyContext(owner, header), header.key));
 }

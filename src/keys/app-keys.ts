@@ -52,21 +52,33 @@ export class AppKeys {
     return { keyId: current.id, wrapped: current.key.wrap(context, dataKey).toString('base64') };
   }
 
-  isWrappedByCurrent(context: string, stored: WrappedKey): boolean {
-    return this.#keys[0]?.key?.unwrap(context, Buffer.from(stored.wrapped, 'base64')) !== undefined;
+  /** The same keys without the current one. */
+  get older(): AppKeys {
+    return new AppKeys(this.#keys.slice(1).filter(({ key }) => key));
   }
 
-  /** The data key, or `undefined` for plain data opened without a key. Ids are only labels: every key is tried. */
-  unwrap(context: string, stored: WrappedKey | undefined, what: string): SealingKey | undefined {
-    if (!stored) {
-      if (!this.sealing) return undefined;
-      throw new TansrSdkError('key_mismatch', `${what} was written without a key. Open it without one.`);
-    }
+  /** The data key, if any of these keys has wrapped it. Ids are only labels: every key is tried. */
+  tryUnwrap(context: string, stored: WrappedKey): SealingKey | undefined {
     const wrapped = Buffer.from(stored.wrapped, 'base64');
     for (const { key } of this.#keys) {
       const dataKey = key?.unwrap(context, wrapped);
       if (dataKey) return dataKey;
     }
+    return undefined;
+  }
+
+  isWrappedByCurrent(context: string, stored: WrappedKey): boolean {
+    return this.#keys[0]?.key?.unwrap(context, Buffer.from(stored.wrapped, 'base64')) !== undefined;
+  }
+
+  /** The data key, or `undefined` for plain data opened without a key. */
+  unwrap(context: string, stored: WrappedKey | undefined, what: string): SealingKey | undefined {
+    if (!stored) {
+      if (!this.sealing) return undefined;
+      throw new TansrSdkError('key_mismatch', `${what} was written without a key. Open it with \`key: 'none'\`.`);
+    }
+    const dataKey = this.tryUnwrap(context, stored);
+    if (dataKey) return dataKey;
     const sealed = `${what} is sealed with the key ${JSON.stringify(stored.keyId)}`;
     if (!this.sealing) throw new TansrSdkError('key_missing', `${sealed}. Pass it as \`key\`.`);
     if (this.#keys.some(({ key }) => !key)) {

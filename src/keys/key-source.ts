@@ -71,3 +71,12 @@ export const keySource: Rule = (value, path) => {
   if (value.length === 0) throw invalidOption(path, 'must list at least one key');
   listOf(oneKey)(value, path);
 };
+
+/** A secret that failed to load must not mean another key, or none. */
+export function refuseUndefinedKey(options: object, path: string): void {
+  if (!('key' in options) || options.key !== undefined) return;
+  throw invalidOption(
+    `${path}.key`,
+    'is undefined, as a secret that failed to load would be. Give a key, or leave it out',
+  );
+}

@@ -1,8 +1,9 @@
 import type { Json } from '../input/json.js';
+import type { Settling } from '../lifecycle/await-settled.js';
 import type { FileBlock, ImageBlock, Message, OpaqueBlock, ProviderOptions } from './messages.js';
 
 /** The one thing a session needs from a model. */
-export interface ModelClient {
+export interface ModelClient extends Settling {
   stream(request: ModelRequest, options: StreamOptions): AsyncIterable<ModelEvent>;
 }
 

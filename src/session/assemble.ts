@@ -1,4 +1,4 @@
-import { awaitSettledAtClose, type Settling } from '../lifecycle/await-settled.js';
+import { awaitSettledAtClose } from '../lifecycle/await-settled.js';
 import type { Scope } from '../lifecycle/scope.js';
 import type { Warn } from '../tools/tool.js';
 import type { Agent } from './agent.js';
@@ -20,7 +20,7 @@ export async function assemble(plan: Plan, scope: Scope, closing: AbortControlle
   const { sessionId, options, store } = plan;
   const { signal } = closing;
   const system = systemText(options.system);
-  const stored = store && (await openStored({ ...plan, options: { ...options, system } }, store, scope, signal));
+  const stored = store && (await openStored(plan, store, scope, signal));
   signal.throwIfAborted();
 
   const events = new EventStream(sessionId);
@@ -61,7 +61,7 @@ export async function assemble(plan: Plan, scope: Scope, closing: AbortControlle
   };
   if (options.client) {
     const usedBy = ['query', 'idle_operation', 'background'] as const;
-    awaitSettledAtClose(scope, options.client as Settling, { name: 'model client', phase: 'query', usedBy });
+    awaitSettledAtClose(scope, options.client, { name: 'model client', phase: 'query', usedBy });
   }
   const admissions = [
     ...(plan.hosts.some((host) => host.authorize) ? [() => authorize(plan, 'run')] : []),

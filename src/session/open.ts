@@ -6,10 +6,11 @@ import type { DrainOptions, Receipt } from '../lifecycle/receipt.js';
 import { Scope } from '../lifecycle/scope.js';
 import { assemble } from './assemble.js';
 import type { ActiveSession } from './hosts.js';
+import { rememberOpen } from './open-sessions.js';
 import type { Plan } from './plan.js';
 import type { Session } from './session.js';
 
-/** Holds the hosts before its first `await`. */
+/** Counts as active on the hosts before its first `await`. */
 export async function openSession(plan: Plan): Promise<Session> {
   for (const host of plan.hosts) host.admit();
   if (plan.options.signal?.aborted) throw spentError(`${plan.call}()`, 'cancelled');
@@ -35,7 +36,9 @@ class Opening implements ActiveSession {
     const { signal } = this.#closing;
     // First owned, last released.
     for (const host of plan.hosts)
-      scope.own({ name: `hold on the ${host.kind}`, phase: 'host', release: host.hold(this) });
+      scope.own({ name: `use of the ${host.kind}`, phase: 'host', release: host.countActive(this) });
+    if (plan.store)
+      rememberOpen(plan.sessionId, { store: plan.store, scope, closeAsync: (options) => this.closeAsync(options) });
     this.#follow(plan.options.signal);
 
     const assembly = scope.include('open', 'background', async () => {

@@ -9,7 +9,7 @@ import { toolDefinition, type ToolDefinition } from '../tools/define-tool.js';
 import { skillsOptions, type SkillsOptions } from '../tools/skills.js';
 import type { AskUser } from './agent.js';
 import type { HistoryCallback } from './history.js';
-import { sessionHost, type SessionHost } from './hosts.js';
+import { hostList, type HostList } from './hosts.js';
 import { turnRules } from './turn-options.js';
 
 /** What a session is, wherever it is kept. A host's `open` takes these as `session`. */
@@ -29,7 +29,7 @@ export interface SessionSettings extends ModelOptions {
   readonly skills?: SkillsOptions;
   /** `false` makes asking for that feature an error. */
   readonly capabilities?: { readonly mcp?: boolean; readonly skills?: boolean };
-  readonly hosts?: readonly SessionHost[];
+  readonly hosts?: HostList;
   readonly onHistoryCommit?: HistoryCallback;
   /** The most model requests in one turn. Default 100. */
   readonly maxTurns?: number;
@@ -74,7 +74,7 @@ export const settingsRules: Rules<SessionSettings> = {
   mcp: mcpOptions,
   skills: skillsOptions,
   capabilities: shape({ mcp: boolean, skills: boolean }),
-  hosts: listOf(sessionHost),
+  hosts: hostList,
   onHistoryCommit: callback,
   maxTurns: integer(1),
   maxTokens: integer(1),

@@ -6,7 +6,7 @@ import { ownMessages, type Message } from '../model/messages.js';
 import { resolveModel } from '../model/source.js';
 import type { Owner } from '../store/ownership.js';
 import type { SessionStore } from '../store/session-store.js';
-import { portOf, type HostPort } from './hosts.js';
+import { ownerAcross, portsOf, sharedStore, type HostPort } from './hosts.js';
 import type { SessionOptions } from './options.js';
 
 export type OpenMode = 'fresh' | 'resume' | 'auto';
@@ -56,15 +56,9 @@ export function planSession(
       throw invalidOption(`${call}.${feature}`, 'needs a model. Give one, or leave it out');
   }
 
-  const hosts = [...new Set(options.hosts)].map(portOf);
-  const [store, otherStore] = new Set(
-    [options.store, resume?.store, ...hosts.map((host) => host.store)].filter(Boolean),
-  );
-  if (otherStore) throw invalidOption(`${call}.store`, 'must be the one store object that the hosts and resume use');
+  const hosts = portsOf(options.hosts);
+  const store = sharedStore(hosts, [options.store, resume?.store], call);
   if (mode === 'resume' && !store) throw invalidOption(`${call}.resume.store`, 'is required');
-  if (new Set(hosts.map(({ kind }) => kind)).size < hosts.length) {
-    throw invalidOption(`${call}.hosts`, 'may hold one archive host and one cache host');
-  }
 
   return {
     call,
@@ -74,18 +68,8 @@ export function planSession(
     sessionId: resume?.sessionId ?? options.sessionId ?? randomUUID(),
     store,
     hosts,
-    owner: ownerAcross(hosts, options.endUserId, call),
+    owner: ownerAcross(hosts, options.endUserId),
     model,
     initialMessages: ownMessages(options.initialMessages ?? [], `${call}.initialMessages`),
   };
-}
-
-/** Whom a request acts for on all of these hosts, or `forbidden`. */
-export function ownerAcross(hosts: readonly HostPort[], named: string | undefined, call: string): Owner | undefined {
-  const endUserId = named ?? hosts.map(({ defaultOwner }) => defaultOwner.endUserId).find(Boolean) ?? undefined;
-  const owners = hosts.map((host) => host.ownerFor(endUserId));
-  if (new Set(owners.map((owner) => owner.applicationScopeId)).size > 1) {
-    throw invalidOption(`${call}.hosts`, 'must have the same applicationScopeId');
-  }
-  return owners[0] ?? (endUserId === undefined ? undefined : { applicationScopeId: null, endUserId });
 }

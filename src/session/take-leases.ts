@@ -6,9 +6,10 @@ import { Budget, untilAborted } from '../lifecycle/budget.js';
 import type { Scope } from '../lifecycle/scope.js';
 import { ownMessages, type Message } from '../model/messages.js';
 import { leaseHistory, readMeta, type HistoryLease } from '../store/borrowed.js';
-import { incarnationOf, isSameOwner, notTheOwner, ownerOf, type Owner } from '../store/ownership.js';
+import { decideOwner, incarnationOf, isSameOwner, notTheOwner, type Owner } from '../store/ownership.js';
 import type { SessionMeta, SessionRecord, SessionStore } from '../store/session-store.js';
-import type { HostLease, SessionRequest } from './hosts.js';
+import { ownerAcross, type HostLease, type SessionRequest } from './hosts.js';
+import { awaitClosing } from './open-sessions.js';
 import type { Plan } from './plan.js';
 
 /** A session's leases, and what was found under them. */
@@ -30,7 +31,13 @@ export async function takeLeases(plan: Plan, store: SessionStore, scope: Scope, 
   await ask(operation);
 
   const wait = new Budget({ timeoutMs: plan.waitMs, signal });
-  const historyLease = await whenFree(wait, () => leaseHistory(store, sessionId, 'session')).catch(
+  const whenClosed = <T>(take: () => Promise<T>): Promise<T> =>
+    whenFree(wait, take).catch(async (error: unknown) => {
+      if (!hasCode(error, 'session_busy')) throw error;
+      await awaitClosing(sessionId, signal);
+      return take();
+    });
+  const historyLease = await whenClosed(() => leaseHistory(store, sessionId, 'session')).catch(
     async (error: unknown) => {
       // Someone else's session is forbidden, open or not.
       if (hasCode(error, 'session_busy')) checkOwner(plan, await readMeta(store, sessionId), []);
@@ -39,9 +46,10 @@ export async function takeLeases(plan: Plan, store: SessionStore, scope: Scope, 
   );
   scope.own({ name: 'store lease', phase: 'host', release: () => historyLease.release() });
   const hostLeases: HostLease[] = [];
-  for (const host of hosts) {
-    const lease = await whenFree(wait, () => host.lease(sessionId));
-    scope.own({ name: `${host.kind} lease`, phase: 'host', release: () => lease.release() });
+  for (const { kind, lease: take } of hosts) {
+    if (!take) continue;
+    const lease = await whenClosed(() => take(sessionId));
+    scope.own({ name: `${kind} lease`, phase: 'host', release: () => lease.release() });
     hostLeases.push(lease);
   }
 
@@ -75,20 +83,15 @@ export function sessionExists(): TansrSdkError {
 
 function checkOwner({ owner, hosts }: Plan, meta: SessionMeta | undefined, hostLeases: readonly HostLease[]): void {
   if (!owner) return;
-  const recorded = [meta && ownerOf(meta), ...hostLeases.map((lease) => lease.owner)].filter(
-    (one) => one !== undefined,
-  );
-  // A session that was made without an owner is the hosts' own user's, never the first comer's.
-  if (meta && recorded.length === 0) {
-    const endUserId = hosts.map(({ defaultOwner }) => defaultOwner.endUserId).find(Boolean) ?? null;
-    recorded.push({ applicationScopeId: owner.applicationScopeId, endUserId });
-  }
+  const inHosts = hostLeases.map((lease) => lease.owner);
+  const hostsOwn = ownerAcross(hosts, undefined) ?? { applicationScopeId: null, endUserId: null };
+  const recorded = [meta && decideOwner(meta, inHosts, hostsOwn), ...inHosts].filter((one) => one !== undefined);
   // Without a host there is no scope to be in.
   const owners = hosts.length > 0 ? recorded : recorded.map((one) => ({ ...one, applicationScopeId: null }));
   if (!owners.every((one) => isSameOwner(owner, one))) throw notTheOwner();
 }
 
-function ownStored(messages: readonly Message[]): Message[] {
+export function ownStored(messages: readonly Message[]): Message[] {
   try {
     return ownMessages(messages, 'messages');
   } catch (error) {

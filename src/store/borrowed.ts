@@ -1,5 +1,7 @@
 import { guarded, leaseLost, sessionBusy } from '../journal/faults.js';
+import { thisProcess } from '../journal/presence.js';
 import type { BudgetOptions } from '../lifecycle/budget.js';
+import { builtInOf } from './built-in.js';
 import type { SessionMeta, SessionStore, StoreLease } from './session-store.js';
 
 /** One session of a borrowed store, held against every other writer. */
@@ -22,7 +24,7 @@ interface Holder {
 
 const holders = new WeakMap<SessionStore, Map<string, Holder>>();
 
-/** Excludes other claims on this store object, and through the store's `lease`, if it has one, everyone else. */
+/** Excludes other leases on this store object, and through the store's `lease`, if it has one, everyone else. */
 export async function leaseHistory(
   store: SessionStore,
   sessionId: string,
@@ -32,7 +34,7 @@ export async function leaseHistory(
   holders.set(store, held);
   for (let other = held.get(sessionId); other; other = held.get(sessionId)) {
     const isLeaving = other.released ? other.calls === 0 : other.purpose === 'delete' && purpose === 'delete';
-    if (!isLeaving) throw sessionBusy();
+    if (!isLeaving) throw sessionBusy(thisProcess());
     await other.gone;
   }
 
@@ -41,6 +43,7 @@ export async function leaseHistory(
   held.set(sessionId, holder);
   let lease: StoreLease | undefined;
   let leaseEnded = false;
+  let isCalling = false;
 
   const leaveIfDone = (): void => {
     if (!leaseEnded || holder.calls > 0) return;
@@ -62,7 +65,10 @@ export async function leaseHistory(
     if (holder.released) throw leaseLost();
     holder.calls += 1;
     try {
-      return await makeCall(store);
+      isCalling = true;
+      const result = (async () => makeCall(store))();
+      isCalling = false;
+      return await result;
     } finally {
       holder.calls -= 1;
       leaveIfDone();
@@ -75,6 +81,12 @@ export async function leaseHistory(
     await release();
     throw error;
   }
+  // The holder's next commit would undo anyone else's. Behind an app's wrapper, which may delay a commit or drop its
+  // signal, only a rewrite that comes out of the blue is surely not the holder's.
+  const isWrapped = store.commit !== builtInOf(store)?.methods.commit;
+  lease?.restrictCommits?.(
+    ({ rewritten, signal }) => isCalling || (isWrapped && (!rewritten || holder.calls > 0 || !!signal)),
+  );
   return {
     tornBytes: lease?.tornBytes ?? 0,
     call,
@@ -98,4 +110,18 @@ export function readMeta(store: SessionStore, sessionId: string): Promise<Sessio
   return guarded('store', async () => {
     return (store.getMeta ? await store.getMeta(sessionId) : (await store.get(sessionId))?.meta) ?? undefined;
   });
+}
+
+const STORE_PAGE = 100_000;
+
+/** An app's store may cap a page, or ignore paging, so this reads until a page brings nothing new. */
+export async function listWholeStore(store: SessionStore): Promise<SessionMeta[]> {
+  const found = new Map<string, SessionMeta>();
+  for (let offset = 0, known = -1; found.size > known;) {
+    known = found.size;
+    const page = await guarded('store', async () => store.list({ offset, limit: STORE_PAGE }));
+    for (const meta of page) found.set(meta.sessionId, meta);
+    offset += page.length;
+  }
+  return [...found.values()];
 }

@@ -1,14 +1,14 @@
 import { checkOptions, identifier, nonEmptyText, required, withMethods, type Rule } from '../input/options.js';
-import type { JournalStorage } from '../journal/driver.js';
+import type { JournalDriver, JournalStorage } from '../journal/driver.js';
 import { FileDriver } from '../journal/files/file-driver.js';
 import { Journal } from '../journal/journal.js';
-import { keySource, type KeySource } from '../keys/key-source.js';
+import { keySource, refuseUndefinedKey, type KeySource } from '../keys/key-source.js';
 import { storeOn, type JournalStore } from './journal-store.js';
 
 export interface SessionStoreOptions {
   readonly storage: JournalStorage;
-  /** Without it, histories are stored as readable JSON. */
-  readonly key?: KeySource;
+  /** With `'none'`, histories are stored as readable JSON. So they are without it, but then no host takes the store. */
+  readonly key?: KeySource | 'none';
 }
 
 export interface FileSessionStoreOptions extends Pick<SessionStoreOptions, 'key'> {
@@ -21,22 +21,29 @@ export interface FileSessionStore extends JournalStore {
 }
 
 export const journalStorage: Rule = withMethods('a storage, as createPostgresStorage() gives', 'driver');
+const storeKey: Rule = (value, path) => (value === 'none' ? undefined : keySource(value, path));
 
 /** Touches nothing until it is used, and needs no closing. */
 export function createSessionStore(options: SessionStoreOptions): JournalStore {
-  checkOptions('createSessionStore', options, { storage: required(journalStorage), key: keySource });
-  return storeOn(new Journal('store', options.storage.driver('store'), { key: options.key }));
+  checkOptions('createSessionStore', options, { storage: required(journalStorage), key: storeKey });
+  return storeWith('createSessionStore', options.storage.driver('store'), options);
 }
 
 /** A store with one directory for each session below `dir`. */
 export function createFileSessionStore(options: FileSessionStoreOptions): FileSessionStore {
-  checkOptions('createFileSessionStore', options, { dir: required(nonEmptyText), key: keySource });
+  checkOptions('createFileSessionStore', options, { dir: required(nonEmptyText), key: storeKey });
   const driver = new FileDriver(options.dir);
   return {
-    ...createSessionStore({ storage: { driver: () => driver }, key: options.key }),
+    ...storeWith('createFileSessionStore', driver, options),
     directoryOf(sessionId) {
       identifier(sessionId, 'sessionId');
-      return driver.directoryOf(sessionId);
+      return driver.locationOf(sessionId);
     },
   };
+}
+
+function storeWith(call: string, driver: JournalDriver, options: Pick<SessionStoreOptions, 'key'>): JournalStore {
+  refuseUndefinedKey(options, call);
+  const { key } = options;
+  return storeOn(new Journal('store', driver, key === 'none' ? {} : { key }), key === undefined);
 }

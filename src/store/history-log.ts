@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { TansrSdkError } from '../errors.js';
 import type { LogReader } from '../journal/log-reader.js';
-import type { LogWriter } from '../journal/log-writer.js';
+import type { LogWriter, RecordBatches } from '../journal/log-writer.js';
 import { checkMessage, ownMessage, type Message } from '../model/messages.js';
 import type { HistoryPage } from './session-store.js';
 
 /** What one commit added. */
-interface HistoryRecord {
+export interface HistoryRecord {
   /** The history's length with these messages. */
   readonly total: number;
   readonly messages: readonly Message[];
@@ -35,9 +35,17 @@ export async function writeHistory(log: LogWriter, history: readonly Message[], 
         'The history does not extend the stored one. Read it again, or commit it with rewritten: true to replace it.',
       );
     }
-    await log.append(toRecords(history, end.total));
+    const atMs = history.length === end.total ? await log.read(async ({ updatedAtMs }) => updatedAtMs) : undefined;
+    await log.append(toRecords(history, end.total), atMs);
   }
   ends.set(log, { total: history.length, last: history.at(-1) });
+}
+
+/** The log of a session without messages. It has a record, whose time orders it among the others. */
+export const EMPTY_HISTORY: RecordBatches = [[JSON.stringify({ total: 0, messages: [] } satisfies HistoryRecord)]];
+
+export async function countMessages(log: LogReader): Promise<number> {
+  return ((await log.last())?.value() as HistoryRecord | undefined)?.total ?? 0;
 }
 
 /** A new session under the same lease starts from nothing. */

@@ -1,20 +1,31 @@
 import { randomUUID } from 'node:crypto';
 import { frozenJson } from '../input/json.js';
 import { abortSignal, boolean, checkOptions, duration, identifier, integer, invalidOption } from '../input/options.js';
-import { record, required, text } from '../input/options.js';
-import { leaseLost, sessionBusy, sessionNotFound } from '../journal/faults.js';
+import { record, text } from '../input/options.js';
+import { leaseLost, sessionBusy, sessionNotFound, untilDamage } from '../journal/faults.js';
 import { requireHeader, type Header, type JournalEntry } from '../journal/header.js';
 import type { Journal } from '../journal/journal.js';
 import type { LogWriter } from '../journal/log-writer.js';
+import { thisProcess } from '../journal/presence.js';
 import { rotateKey, type KeyRotation } from '../journal/rotate-key.js';
 import { Budget } from '../lifecycle/budget.js';
 import { Serial } from '../lifecycle/serial.js';
-import { forgetHistory, readHistory, readHistoryPage, writeHistory } from './history-log.js';
+import { BUILT_IN, type BuiltIn } from './built-in.js';
+import {
+  countMessages,
+  EMPTY_HISTORY,
+  forgetHistory,
+  readHistory,
+  readHistoryPage,
+  writeHistory,
+} from './history-log.js';
+import { isHeld, legalHold, readHolds } from './legal-holds.js';
+import { attributesOf, decideOwner } from './ownership.js';
 import type { CommitOptions, SessionMeta, SessionStore } from './session-store.js';
 
 /** A store on the journal. Each write is durable when it resolves; it holds nothing once its sessions are closed. */
-export interface JournalStore extends Required<SessionStore> {
-  /** Rewraps every session's data key with the first key of the list. */
+export interface JournalStore extends Required<Omit<SessionStore, 'settle'>> {
+  /** Brings every session under the first key of the list. */
   rotateKey(): Promise<KeyRotation>;
 }
 
@@ -24,9 +35,16 @@ const pageRules = { offset: integer(0), limit: integer(0) };
 const commitRules = { rewritten: boolean, reason: text, signal: abortSignal };
 
 /** The methods are plain properties, so that an app can spread the store into a wrapper of its own. */
-export function storeOn(journal: Journal): JournalStore {
+export function storeOn(journal: Journal, isPlainByDefault: boolean): JournalStore {
   const writes = new Serial<string>();
   const deletable = new WeakSet<LogWriter>();
+  const ownCommits = new WeakMap<LogWriter, (options: Partial<CommitOptions>) => boolean>();
+
+  /** A read waits for the writes that were submitted before it, awaited or not. */
+  const afterWrites = async (sessionId: string): Promise<void> => {
+    identifier(sessionId, 'sessionId');
+    if (!writes.idle) await writes.run(sessionId, async () => {});
+  };
 
   const metaOfEntry = async ({ sessionId, header, location, updatedAtMs }: JournalEntry): Promise<SessionMeta> => {
     const whole = requireHeader('store', sessionId, header, location);
@@ -34,7 +52,6 @@ export function storeOn(journal: Journal): JournalStore {
   };
 
   const getMeta = async (sessionId: string): Promise<SessionMeta | null> => {
-    identifier(sessionId, 'sessionId');
     const entry = await journal.stat(sessionId);
     return entry?.exists ? metaOfEntry({ ...entry, sessionId }) : null;
   };
@@ -46,7 +63,23 @@ export function storeOn(journal: Journal): JournalStore {
       await journal.write(sessionId, (log) => (log.exists ? write(log) : Promise.reject(sessionNotFound())));
     });
 
-  return {
+  const changeDetails = (sessionId: string, update: (details: Details) => Details): Promise<void> =>
+    change(sessionId, (log) => {
+      const details = update(log.details as Details);
+      return log.setDetails(details, attributesOf(details));
+    });
+
+  /** An empty session may go even so: a failed open takes its own back. */
+  const refuseIfHeld = async (log: LogWriter): Promise<void> => {
+    const holds = await readHolds([journal]);
+    if (holds.length === 0 || !log.exists) return;
+    const details = await untilDamage(async () => log.details as Details);
+    const owners = details ? [decideOwner(details, [], { applicationScopeId: null, endUserId: null })] : [];
+    if (isHeld(holds, log.sessionId, owners) && (await untilDamage(() => log.read(countMessages))) !== 0)
+      throw legalHold();
+  };
+
+  const methods: JournalStore = {
     async create(options = {}) {
       checkOptions('create', options, { sessionId: identifier, title: text, meta: record });
       const { sessionId = randomUUID(), title, meta } = options;
@@ -56,14 +89,14 @@ export function storeOn(journal: Journal): JournalStore {
         if (existing) return existing;
         await journal.write(sessionId, async (log) => {
           forgetHistory(log);
-          if (!log.exists) await log.create({ details });
+          if (!log.exists) await log.create({ details, attributes: attributesOf(details) }, EMPTY_HISTORY);
         });
         return (await getMeta(sessionId)) ?? Promise.reject(sessionNotFound());
       });
     },
 
     async get(sessionId) {
-      identifier(sessionId, 'sessionId');
+      await afterWrites(sessionId);
       const found = await journal.read(sessionId, async (log) => ({
         meta: toMeta(log.header, log.updatedAtMs, log.details),
         messages: await readHistory(log),
@@ -71,11 +104,11 @@ export function storeOn(journal: Journal): JournalStore {
       return found ?? null;
     },
 
-    getMeta,
+    getMeta: (sessionId) => afterWrites(sessionId).then(() => getMeta(sessionId)),
 
     async getHistoryPage(sessionId, options = {}) {
-      identifier(sessionId, 'sessionId');
       checkOptions('getHistoryPage', options, pageRules);
+      await afterWrites(sessionId);
       const { offset = 0, limit = Infinity } = options;
       return (await journal.read(sessionId, (log) => readHistoryPage(log, offset, limit))) ?? null;
     },
@@ -83,6 +116,7 @@ export function storeOn(journal: Journal): JournalStore {
     async list(options = {}) {
       checkOptions('list', options, pageRules);
       const { offset = 0, limit = Infinity } = options;
+      await writes.settled();
       const entries = (await journal.list()).filter((entry) => entry.exists);
       entries.sort((a, b) => b.updatedAtMs - a.updatedAtMs || (a.sessionId < b.sessionId ? -1 : 1));
       const page: SessionMeta[] = [];
@@ -101,28 +135,35 @@ export function storeOn(journal: Journal): JournalStore {
       if (!Array.isArray(history)) throw invalidOption('commit.history', 'must be an array of messages');
       checkOptions('commit', options, commitRules);
       const snapshot = history.slice();
-      await change(sessionId, (log) =>
-        options.signal?.aborted ? Promise.reject(leaseLost()) : writeHistory(log, snapshot, options.rewritten ?? false),
-      );
+      const held = journal.held(sessionId);
+      const isOwn = held && ownCommits.get(held)?.(options);
+      if (isOwn === false) throw sessionBusy(thisProcess());
+      await change(sessionId, async (log) => {
+        if (options.rewritten && !isOwn) await refuseIfHeld(log);
+        if (options.signal?.aborted) throw leaseLost();
+        await writeHistory(log, snapshot, options.rewritten ?? false);
+      });
     },
 
     async update(sessionId, changes) {
       identifier(sessionId, 'sessionId');
-      checkOptions('update', changes, { title: required(text) });
-      const title = frozenJson(changes.title, 'update.title').value;
-      await change(sessionId, async (log) => {
-        await log.setDetails({ ...(log.details as Details), title });
-        await log.touch();
-      });
+      checkOptions('update', changes, { title: text, meta: record });
+      const { title, meta } = frozenJson({ ...changes }, 'update.meta', { envelopeDepth: 1 }).value;
+      if (title === undefined && !meta) throw invalidOption('update', 'needs a title or meta');
+      await changeDetails(sessionId, (stored) => ({
+        title: title ?? stored.title,
+        // Whose the session is does not change.
+        meta: meta ? { ...meta, tansr: stored.meta?.tansr } : stored.meta,
+      }));
     },
 
     async delete(sessionId) {
       identifier(sessionId, 'sessionId');
       await writes.run(sessionId, async () => {
         const held = journal.held(sessionId);
-        if (held && !deletable.has(held)) throw sessionBusy();
+        if (held && !deletable.has(held)) throw sessionBusy(thisProcess());
         if (!(await journal.medium.openToRead()).document && !(await journal.stat(sessionId))) return;
-        await journal.write(sessionId, (log) => log.remove());
+        await journal.write(sessionId, (log) => refuseIfHeld(log).then(() => log.remove()));
       });
     },
 
@@ -137,16 +178,25 @@ export function storeOn(journal: Journal): JournalStore {
       return {
         release: () => log.release(),
         permitDelete: () => void deletable.add(log),
+        restrictCommits: (isOwn) => void ownCommits.set(log, isOwn),
         tornBytes: await log.tornBytes(),
       };
     },
 
     rotateKey: () => rotateKey(journal),
   };
+  const builtIn: BuiltIn = {
+    journal,
+    isPlainByDefault,
+    methods,
+    changeMeta: (sessionId, update) =>
+      changeDetails(sessionId, (stored) => ({ ...stored, meta: update(stored.meta ?? {}) })),
+  };
+  return Object.assign({ [BUILT_IN]: builtIn }, methods);
 }
 
 function toMeta(header: Header, updatedAtMs: number, details: unknown): SessionMeta {
   const { sessionId, createdAt } = header;
-  const updatedAt = new Date(Math.max(Math.round(updatedAtMs), Date.parse(createdAt))).toISOString();
+  const updatedAt = new Date(Math.round(updatedAtMs)).toISOString();
   return { sessionId, createdAt, updatedAt, ...(details as Details) };
 }

@@ -1,5 +1,6 @@
 import type { Json } from '../input/json.js';
 import { withMethods, type Rule } from '../input/options.js';
+import type { Settling } from '../lifecycle/await-settled.js';
 import type { BudgetOptions } from '../lifecycle/budget.js';
 import type { Message } from '../model/messages.js';
 
@@ -26,6 +27,12 @@ export interface NewSessionRecord {
   readonly meta?: StoredMeta;
 }
 
+export interface SessionChanges {
+  readonly title?: string;
+  /** Replaces the stored one, and holds its `tansr` as it was. */
+  readonly meta?: StoredMeta;
+}
+
 export interface CommitOptions {
   /** False promises that the history extends the stored one. */
   readonly rewritten: boolean;
@@ -49,12 +56,14 @@ export interface StoreLease {
   release(): void | Promise<void>;
   /** The holder's word that `delete` may erase the session under it, which is otherwise `session_busy`. */
   permitDelete?(): void;
+  /** From now on, a commit of the session that `isOwn` does not accept is `session_busy`. */
+  restrictCommits?(isOwn: (options: Partial<CommitOptions>) => boolean): void;
   /** The bytes of a commit that a crash left unfinished, and that the next commit drops. */
   readonly tornBytes?: number;
 }
 
 /** Where live histories are kept. Any object with the first five methods will do. It is borrowed: never closed. */
-export interface SessionStore {
+export interface SessionStore extends Settling {
   /** Idempotent: for a used id it changes nothing, and gives the existing record's metadata. */
   create(record?: NewSessionRecord): Promise<SessionMeta>;
   get(sessionId: string): Promise<SessionRecord | null>;
@@ -69,7 +78,7 @@ export interface SessionStore {
   getHistoryPage?(sessionId: string, options?: PageOptions): Promise<HistoryPage | null>;
   /** `get` without the history. */
   getMeta?(sessionId: string): Promise<SessionMeta | null>;
-  update?(sessionId: string, changes: { readonly title: string }): Promise<unknown>;
+  update?(sessionId: string, changes: SessionChanges): Promise<unknown>;
   /** Excludes every other writer of the session, which need not exist yet; or rejects with `session_busy`. */
   lease?(sessionId: string): Promise<StoreLease>;
 }

@@ -120,11 +120,3 @@ export function discard(path: string): void {
 export function documentBytes(document: string): Buffer {
   return Buffer.from(`${document}\n`);
 }
-
-let lastUseMs = 0;
-
-/** The kernel's own file times are too coarse to order writes that follow each other closely. */
-export function markUsed(fd: number): void {
-  lastUseMs = Math.max(Date.now(), lastUseMs + 0.002);
-  fs.futimesSync(fd, lastUseMs / 1000, lastUseMs / 1000);
-}

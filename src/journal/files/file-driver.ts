@@ -1,14 +1,15 @@
 import fs from 'node:fs';
 import { dirname, join, resolve, sep } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
 import { TansrSdkError } from '../../errors.js';
 import { Budget } from '../../lifecycle/budget.js';
-import type { DriverLease, JournalDriver, StoredLog, StoredSession } from '../driver.js';
-import { Recent } from '../recent.js';
+import type { DriverLease, JournalDriver, StoredBlob, StoredLog, StoredSession } from '../driver.js';
 import { documentBytes, ifPresent, makeDirectory, readAt, readText, replaceFile, syncDirectory } from './disk.js';
+import { FILE_MODE, statIfPresent } from './disk.js';
 import { FileLease } from './file-lease.js';
 import { blobPath, pathIn, readHeader, SESSION_DIRECTORY, sessionDirectory } from './layout.js';
-import { statSession, versionOf } from './layout.js';
+import { FILES, listBlobs, sessionFiles, statSession, updatedAtOf, versionOf } from './layout.js';
 import { LineFile } from './line-file.js';
 import { FileLock } from './lock.js';
 
@@ -22,14 +23,14 @@ const MEDIUM_LOCK_WAIT_MS = 60_000;
 export class FileDriver implements JournalDriver {
   readonly location: string;
   readonly #medium: string;
-  readonly #durableLogs = new Recent<number | undefined>();
+  readonly #durableLogs = new LRUCache<string, number>({ max: 1024 });
 
   constructor(directory: string) {
     this.location = resolve(directory);
     this.#medium = join(this.location, 'medium.json');
   }
 
-  directoryOf(sessionId: string): string {
+  locationOf(sessionId: string): string {
     return sessionDirectory(this.location, sessionId);
   }
 
@@ -38,6 +39,7 @@ export class FileDriver implements JournalDriver {
   }
 
   async updateMedium(change: (current: string | undefined) => Promise<string>): Promise<void> {
+    this.#refuseAnotherUsers();
     const firstMade = makeDirectory(this.location) ?? this.location;
     const lock = await this.#lockMedium();
     try {
@@ -60,36 +62,37 @@ export class FileDriver implements JournalDriver {
     }
   }
 
-  async list(): Promise<StoredSession[]> {
-    const sessions: StoredSession[] = [];
-    const names = ifPresent(() => fs.readdirSync(this.location)) ?? [];
-    for (const [index, name] of names.entries()) {
-      if (index % LIST_SLICE === LIST_SLICE - 1) await setImmediate();
-      const session = SESSION_DIRECTORY.test(name) ? statSession(this.location + sep + name) : undefined;
-      if (session) sessions.push(session);
-    }
-    return sessions;
+  list(): Promise<StoredSession[]> {
+    return this.#fromEachDirectory(statSession);
+  }
+
+  listRemains(): Promise<string[]> {
+    return this.#fromEachDirectory(async (directory) => {
+      const files = statIfPresent(pathIn(directory, 'log')) ? [] : sessionFiles(directory);
+      return files.length > 0 && !files.includes(FILES.intent) ? directory : undefined;
+    });
   }
 
   async stat(sessionId: string): Promise<StoredSession | undefined> {
-    return statSession(this.directoryOf(sessionId));
+    return statSession(this.locationOf(sessionId));
   }
 
   async read(sessionId: string): Promise<StoredLog | undefined> {
-    const directory = this.directoryOf(sessionId);
+    const directory = this.locationOf(sessionId);
     const location = pathIn(directory, 'log');
     const fd = ifPresent(() => fs.openSync(location, 'r'));
     if (fd === undefined) return undefined;
     let log: StoredLog | undefined;
     try {
+      // In this order, so that the header has the key of every record that is seen.
+      const stats = fs.fstatSync(fd);
       const header = readHeader(directory);
       if (header === undefined) return undefined;
-      const stats = fs.fstatSync(fd);
       const file = await LineFile.open(fd, stats.size);
       return (log = {
         location,
         header,
-        updatedAtMs: stats.mtimeMs,
+        updatedAtMs: updatedAtOf(file, stats),
         version: versionOf(stats),
         tornBytes: stats.size - file.length,
         forwards: (firstSequence) => file.forwards(firstSequence),
@@ -102,7 +105,7 @@ export class FileDriver implements JournalDriver {
   }
 
   async readBlob(sessionId: string, name: string): Promise<Buffer | undefined> {
-    const fd = ifPresent(() => fs.openSync(blobPath(this.directoryOf(sessionId), name), 'r'));
+    const fd = ifPresent(() => fs.openSync(blobPath(this.locationOf(sessionId), name), 'r'));
     if (fd === undefined) return undefined;
     try {
       return await readAt(fd, 0, fs.fstatSync(fd).size);
@@ -111,8 +114,60 @@ export class FileDriver implements JournalDriver {
     }
   }
 
+  async listBlobs(sessionId: string): Promise<StoredBlob[]> {
+    return listBlobs(this.locationOf(sessionId));
+  }
+
   lease(sessionId: string): Promise<DriverLease | undefined> {
-    return FileLease.take(this.directoryOf(sessionId), this.#durableLogs);
+    return this.leaseAt(this.locationOf(sessionId));
+  }
+
+  async leaseAt(directory: string): Promise<DriverLease | undefined> {
+    this.#refuseAnotherUsers();
+    return FileLease.take(directory, this.#durableLogs);
+  }
+
+  isLeased(sessionId: string): Promise<boolean> {
+    return FileLock.isTaken(pathIn(this.locationOf(sessionId), 'lock'));
+  }
+
+  async holderOf(sessionId: string): Promise<string | undefined> {
+    const path = pathIn(this.locationOf(sessionId), 'holder');
+    // A holder that was killed has left its file, but not its lock.
+    return statIfPresent(path) && (await this.isLeased(sessionId)) ? readText(path) : undefined;
+  }
+
+  async askToClose(sessionId: string): Promise<void> {
+    const directory = this.locationOf(sessionId);
+    if (!statIfPresent(pathIn(directory, 'holder'))) return;
+    this.#refuseAnotherUsers();
+    ifPresent(() => fs.writeFileSync(pathIn(directory, 'closeRequest'), '', { mode: FILE_MODE }));
+  }
+
+  async askedToClose(sessionIds: readonly string[]): Promise<string[]> {
+    return sessionIds.filter((sessionId) => statIfPresent(pathIn(this.locationOf(sessionId), 'closeRequest')));
+  }
+
+  async #fromEachDirectory<T>(describe: (directory: string) => Promise<T | undefined>): Promise<T[]> {
+    const found: T[] = [];
+    const names = ifPresent(() => fs.readdirSync(this.location)) ?? [];
+    for (const [index, name] of names.entries()) {
+      if (index % LIST_SLICE === LIST_SLICE - 1) await setImmediate();
+      const one = SESSION_DIRECTORY.test(name) ? await describe(this.location + sep + name) : undefined;
+      if (one) found.push(one);
+    }
+    return found;
+  }
+
+  /** Root could write here, but the app could never again open the files that root had made. */
+  #refuseAnotherUsers(): void {
+    const uid = process.geteuid?.() === 0 ? statIfPresent(this.#medium)?.uid : undefined;
+    if (!uid) return;
+    throw new TansrSdkError(
+      'storage_failed',
+      `${this.location} belongs to the user ${uid}, who could not open files that root writes there. ` +
+        `Run this as that user, for example with sudo -u '#${uid}'.`,
+    );
   }
 
   async #lockMedium(): Promise<FileLock> {

@@ -1,13 +1,13 @@
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { systemCodeOf } from '../../errors.js';
-import type { DriverLease, LineBatches, StoredBlob } from '../driver.js';
+import type { LRUCache } from 'lru-cache';
+import type { DriverLease, LineBatches } from '../driver.js';
 import { leaseLost } from '../faults.js';
-import type { Recent } from '../recent.js';
-import { discard, documentBytes, FILE_MODE, ifPresent, makeDirectory, markUsed, replaceFile } from './disk.js';
+import { discard, documentBytes, FILE_MODE, ifPresent, makeDirectory, replaceFile } from './disk.js';
 import { stagedPathOf, statIfPresent, syncDirectory, syncFile, together, withFile, writeAt } from './disk.js';
 import { writeSynced } from './disk.js';
-import { blobPath, FILES, listBlobs, pathIn, versionOf } from './layout.js';
+import { blobPath, FILES, pathIn, sessionFiles, versionOf } from './layout.js';
 import { LineFile, NEWLINE } from './line-file.js';
 import { FileLock } from './lock.js';
 
@@ -19,19 +19,20 @@ export class FileLease implements DriverLease {
   readonly #log: string;
   readonly #lock: FileLock;
   /** For recent directories, the inode of the log whose name this process has made durable. */
-  readonly #durableLogs: Recent<number | undefined>;
+  readonly #durableLogs: LRUCache<string, number>;
   #logNameIsDurable = false;
+  #isAnnounced = false;
   /** Where the last acknowledged record ends, once known. */
   #end: number | undefined;
 
-  private constructor(directory: string, lock: FileLock, durableLogs: Recent<number | undefined>) {
+  private constructor(directory: string, lock: FileLock, durableLogs: LRUCache<string, number>) {
     this.#directory = directory;
     this.#log = pathIn(directory, 'log');
     this.#lock = lock;
     this.#durableLogs = durableLogs;
   }
 
-  static async take(directory: string, durableLogs: Recent<number | undefined>): Promise<FileLease | undefined> {
+  static async take(directory: string, durableLogs: LRUCache<string, number>): Promise<FileLease | undefined> {
     let isNew = false;
     const lock = await FileLock.take(pathIn(directory, 'lock'), () => {
       isNew = makeDirectory(directory) !== undefined;
@@ -81,7 +82,6 @@ export class FileLease implements DriverLease {
       const bytes = joinLines(lines);
       try {
         writeAt(fd, end, bytes);
-        markUsed(fd);
         // The writer that named this log may have died before it synced the name.
         this.#logNameIsDurable ||= this.#durableLogs.get(this.#directory) === ino;
         await (this.#logNameIsDurable ? syncFile(fd) : together(syncFile(fd), this.#syncLogName(ino)));
@@ -124,13 +124,15 @@ export class FileLease implements DriverLease {
     ifPresent(() => fs.unlinkSync(blobPath(this.#directory, name)));
   }
 
-  async listBlobs(): Promise<StoredBlob[]> {
-    return listBlobs(this.#directory);
+  async announce(holder: string): Promise<void> {
+    this.#requireLock();
+    this.#withdraw();
+    this.#isAnnounced = true;
+    fs.writeFileSync(pathIn(this.#directory, 'holder'), documentBytes(holder), { mode: FILE_MODE });
   }
 
   async touch(): Promise<void> {
     this.#requireLock();
-    await withFile(this.#log, 'r+', markUsed);
   }
 
   async remove(): Promise<void> {
@@ -151,7 +153,10 @@ export class FileLease implements DriverLease {
 
   async release(): Promise<void> {
     try {
-      if (!this.#lock.held || statIfPresent(this.#log) || statIfPresent(pathIn(this.#directory, 'intent'))) return;
+      if (!this.#lock.held) return;
+      const stays = statIfPresent(this.#log) ?? statIfPresent(pathIn(this.#directory, 'intent'));
+      if (this.#isAnnounced || !stays) this.#withdraw();
+      if (stays) return;
       if (this.#dataFiles().length > 0) await this.remove();
       fs.unlinkSync(pathIn(this.#directory, 'lock'));
       this.#lock.release();
@@ -174,7 +179,6 @@ export class FileLease implements DriverLease {
           writeAt(fd, end, bytes);
           end += bytes.length;
         }
-        markUsed(fd);
         const { ino } = fs.fstatSync(fd);
         await together(syncFile(fd), ...alongside());
         return ino;
@@ -195,14 +199,22 @@ export class FileLease implements DriverLease {
     this.#durableLogs.set(this.#directory, inode);
   }
 
+  /** Also what a holder that was killed has left. */
+  #withdraw(): void {
+    for (const file of ['holder', 'closeRequest'] as const) {
+      const path = pathIn(this.#directory, file);
+      if (statIfPresent(path)) discard(path);
+    }
+  }
+
   #forgetLog(): void {
     this.#end = undefined;
     this.#logNameIsDurable = false;
-    this.#durableLogs.set(this.#directory, undefined);
+    this.#durableLogs.delete(this.#directory);
   }
 
   #dataFiles(): string[] {
-    return fs.readdirSync(this.#directory).filter((name) => name !== FILES.lock && name !== FILES.intent);
+    return sessionFiles(this.#directory).filter((name) => name !== FILES.intent);
   }
 
   /** The directory may have been moved or removed, and its path taken by another writer. */

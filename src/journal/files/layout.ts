@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { sep } from 'node:path';
-import type { StoredBlob, StoredSession } from '../driver.js';
+import { LEDGER_ID, type StoredBlob, type StoredSession } from '../driver.js';
 import { ifPresent, readText, statIfPresent } from './disk.js';
+import { LineFile } from './line-file.js';
 
 /** The files of one session. It exists exactly while its log does. */
 export const FILES = {
@@ -11,12 +12,18 @@ export const FILES = {
   log: 'log.jsonl',
   intent: 'delete.json',
   blobs: 'blobs',
+  holder: 'holder.json',
+  closeRequest: 'close',
 } as const;
+
+/** These belong to the lease, and hold nothing of the session. */
+const LEASE_FILES: readonly string[] = [FILES.lock, FILES.holder, FILES.closeRequest];
 
 export const SESSION_DIRECTORY: RegExp = /^[\da-f]{32}$/;
 
 /** By a hash, so that no id is ever a path, and none collides on a file system that folds case. */
 export function sessionDirectory(root: string, sessionId: string): string {
+  if (sessionId === LEDGER_ID) return `${root}${sep}ledger`;
   return root + sep + createHash('sha256').update(sessionId).digest('hex').slice(0, 32);
 }
 
@@ -26,6 +33,11 @@ export function pathIn(directory: string, file: keyof typeof FILES): string {
 
 export function blobPath(directory: string, name: string): string {
   return pathIn(directory, 'blobs') + sep + name;
+}
+
+/** All that the directory holds of a session, its intent included. */
+export function sessionFiles(directory: string): string[] {
+  return (ifPresent(() => fs.readdirSync(directory)) ?? []).filter((name) => !LEASE_FILES.includes(name));
 }
 
 function readIntent(directory: string): string | undefined {
@@ -48,8 +60,8 @@ export function readHeader(directory: string): string | undefined {
   return readText(pathIn(directory, 'header')) ?? (statIfPresent(pathIn(directory, 'log')) && '');
 }
 
-export function statSession(directory: string): StoredSession | undefined {
-  const log = statIfPresent(pathIn(directory, 'log'));
+export async function statSession(directory: string): Promise<StoredSession | undefined> {
+  const log = await statLog(pathIn(directory, 'log'));
   const header = log && readHeader(directory);
   const intent = readIntent(directory);
   if (header === undefined && intent === undefined) return undefined;
@@ -57,9 +69,25 @@ export function statSession(directory: string): StoredSession | undefined {
     location: directory,
     header,
     intent,
-    sizeBytes: listBlobs(directory).reduce((sum, blob) => sum + blob.sizeBytes, log?.size ?? 0),
-    updatedAtMs: (log ?? statIfPresent(directory))?.mtimeMs ?? 0,
+    sizeBytes: listBlobs(directory).reduce((sum, blob) => sum + blob.sizeBytes, log?.sizeBytes ?? 0),
+    updatedAtMs: log?.updatedAtMs,
   };
+}
+
+async function statLog(path: string): Promise<Pick<StoredSession, 'sizeBytes' | 'updatedAtMs'> | undefined> {
+  const fd = ifPresent(() => fs.openSync(path, 'r'));
+  if (fd === undefined) return undefined;
+  try {
+    const stats = fs.fstatSync(fd);
+    return { sizeBytes: stats.size, updatedAtMs: updatedAtOf(await LineFile.open(fd, stats.size), stats) };
+  } finally {
+    fs.closeSync(fd);
+  }
+}
+
+/** Format 1 kept the last use in the file's time. */
+export function updatedAtOf(file: LineFile, stats: fs.Stats): number | undefined {
+  return file.length === 0 ? undefined : (file.lastTimeMs ?? stats.mtimeMs);
 }
 
 export function versionOf(log: fs.Stats): string {

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { spentError } from '../../lifecycle/budget.js';
 import type { StoredLine } from '../driver.js';
-import { decodeLine, HEAD_BYTES, sequenceOf } from '../line.js';
+import { decodeLine, HEAD_BYTES, sequenceOf, TIMED_TAIL_BYTES, timeOf } from '../line.js';
 import { readAt } from './disk.js';
 
 export const NEWLINE: number = 0x0a;
@@ -14,23 +14,29 @@ const LARGEST_CHUNK_BYTES = 1024 * 1024;
 export class LineFile {
   /** Where the last whole line ends. What follows is an append that never finished. */
   readonly length: number;
+  /** The time of the last whole line, if it has one. */
+  readonly lastTimeMs: number | undefined;
   readonly #fd: number;
   #closed = false;
   #reading = 0;
 
-  private constructor(fd: number, length: number) {
+  private constructor(fd: number, length: number, lastTimeMs?: number) {
     this.#fd = fd;
     this.length = length;
+    this.lastTimeMs = lastTimeMs;
   }
 
   static async open(fd: number, size: number): Promise<LineFile> {
+    if (size === 0) return new LineFile(fd, 0);
+    const endBytes = Math.min(size, TIMED_TAIL_BYTES + 1);
+    const end = await readAt(fd, size - endBytes, endBytes);
+    if (end.at(-1) === NEWLINE) return new LineFile(fd, size, timeOf(end.subarray(0, -1)));
     const file = new LineFile(fd, size);
-    if (size === 0 || (await readAt(fd, size - 1, 1))[0] === NEWLINE) return file;
     for await (const [tail] of file.#backwardsFrom(size)) {
       const { bytes, offset = 0 } = tail as StoredLine;
       // A crash leaves a prefix, or zeros. A whole record with another byte for its line end is damage: it is kept.
       const damaged = bytes.at(-1) !== 0 && decodeLine(bytes.subarray(0, -1)) !== undefined;
-      return damaged ? file : new LineFile(fd, offset);
+      return damaged ? file : LineFile.open(fd, offset);
     }
     return new LineFile(fd, 0);
   }

@@ -1,15 +1,20 @@
 import fs from 'node:fs';
+import { setTimeout } from 'node:timers/promises';
+import { lazyImport } from '../../input/lazy-import.js';
 import { FILE_MODE, ifPresent, statIfPresent } from './disk.js';
 
 interface Locking {
-  tryLock(fd: number): boolean;
+  tryLock(fd: number, options?: { shared: boolean }): boolean;
   unlock(fd: number): void;
 }
 
 /** Beyond this, a missing directory is not a race but a fault, such as a dangling link. */
 const MOST_ATTEMPTS = 100;
 
-let locking: Promise<Locking> | undefined;
+/** Longer than `isTaken` keeps a free lock. */
+const PROBE_MS = 2;
+
+const loadLocks = lazyImport(() => import('fs-native-extensions'), 'fs-native-extensions');
 
 /** An OS lock on a file. It excludes other processes and descriptors, and dies with its process. */
 export class FileLock {
@@ -27,7 +32,7 @@ export class FileLock {
 
   /** `undefined` if it is held. `prepare` makes the file's directory, again if its last holder has just removed it. */
   static async take(path: string, prepare: () => void): Promise<FileLock | undefined> {
-    const native = await (locking ??= import('fs-native-extensions').then((module) => module.default as Locking));
+    const native = (await loadLocks()).default as Locking;
     const open = (): number => fs.openSync(path, fs.constants.O_RDWR | fs.constants.O_CREAT, FILE_MODE);
     for (let attempt = 1; ; attempt += 1) {
       prepare();
@@ -35,7 +40,7 @@ export class FileLock {
       if (fd === undefined) continue;
       let kept = false;
       try {
-        if (!native.tryLock(fd)) return undefined;
+        if (!native.tryLock(fd) && !(await setTimeout(PROBE_MS).then(() => native.tryLock(fd)))) return undefined;
         const lock = new FileLock(path, fd, native);
         // The last holder may have unlinked the file between our open and our lock.
         kept = lock.held;
@@ -43,6 +48,20 @@ export class FileLock {
       } finally {
         if (!kept) fs.closeSync(fd);
       }
+    }
+  }
+
+  /** Whether anyone has it now. Creates nothing. */
+  static async isTaken(path: string): Promise<boolean> {
+    const native = (await loadLocks()).default as Locking;
+    const fd = ifPresent(() => fs.openSync(path, 'r'));
+    if (fd === undefined) return false;
+    try {
+      if (!native.tryLock(fd, { shared: true })) return true;
+      native.unlock(fd);
+      return false;
+    } finally {
+      fs.closeSync(fd);
     }
   }
 

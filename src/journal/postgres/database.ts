@@ -20,7 +20,8 @@ export class Database {
   /** Quoted, for statements. */
   readonly schema: string;
   readonly #pool: PostgresPool;
-  #exists = false;
+  /** 0 until the schema is known to exist. An older one is read as it is, and migrated by the first write. */
+  #version = 0;
 
   constructor(pool: PostgresPool, name: string) {
     this.#pool = pool;
@@ -48,31 +49,31 @@ export class Database {
     return (await this.query<{ result: Result | null }>(text, values))[0]?.result ?? undefined;
   }
 
-  /** No rows where the schema has not been created. */
-  async read<Row>(text: string, values: unknown[]): Promise<Row[]> {
-    return this.#exists || (await this.#findSchema()) ? this.query(text, values) : [];
+  /** No rows where the schema has not been created, or is older than `sinceVersion`. */
+  async read<Row>(text: string, values: unknown[], sinceVersion = 1): Promise<Row[]> {
+    return this.#version >= sinceVersion || (await this.#findSchema()) >= sinceVersion ? this.query(text, values) : [];
   }
 
   async createSchema(): Promise<void> {
-    if (this.#exists || (await this.#findSchema())) return;
+    if (this.#version === SCHEMA_VERSION || (await this.#findSchema()) === SCHEMA_VERSION) return;
     await this.#pool.query({ text: schemaScript(this.name) });
     await this.#findSchema();
   }
 
-  async #findSchema(): Promise<boolean> {
+  async #findSchema(): Promise<number> {
     const tables = await this.query(
       `SELECT FROM pg_catalog.pg_tables WHERE schemaname = $1 AND tablename = 'journal_format'`,
       [this.name],
     );
-    if (tables.length === 0) return false;
+    if (tables.length === 0) return 0;
     const [format] = await this.query<{ version: number }>(`SELECT version FROM ${this.schema}.journal_format`, []);
-    if (Number(format?.version) !== SCHEMA_VERSION) {
+    if (!(Number(format?.version) <= SCHEMA_VERSION)) {
       throw new TansrSdkError(
         'format_unsupported',
-        `The PostgreSQL schema ${this.name} has format ${format?.version}, and this version reads ${SCHEMA_VERSION}. ` +
+        `The PostgreSQL schema ${this.name} has format ${format?.version}, and this version reads up to ${SCHEMA_VERSION}. ` +
           'It was left as it is. Upgrade @tansr/sdk.',
       );
     }
-    return (this.#exists = true);
+    return (this.#version = Number(format?.version));
   }
 }

@@ -1,7 +1,15 @@
 import { createHash } from 'node:crypto';
 import { TansrSdkError } from '../../errors.js';
 import { Budget } from '../../lifecycle/budget.js';
-import type { DriverLease, JournalDriver, LogOwner, StoredLog, StoredSession } from '../driver.js';
+import {
+  LEDGER_ID,
+  type DriverLease,
+  type JournalDriver,
+  type LogOwner,
+  type StoredBlob,
+  type StoredLog,
+  type StoredSession,
+} from '../driver.js';
 import type { Database } from './database.js';
 import type { LeaseKeeper } from './lease-keeper.js';
 import { PostgresLease } from './postgres-lease.js';
@@ -12,12 +20,14 @@ const MEDIUM_POLL_MS = 20;
 /** Long enough for the holder to wait out a keyring. */
 const MEDIUM_WAIT_MS = 60_000;
 
+const IS_HELD = 'holder IS NOT NULL AND expires_at > clock_timestamp()';
+
 interface SessionRow {
   readonly key: string;
   readonly header: Buffer | null;
   readonly intent: Buffer | null;
   readonly size: string;
-  readonly updated: number;
+  readonly updated: number | null;
 }
 
 /** One owner's journal in a PostgreSQL schema. */
@@ -38,6 +48,10 @@ export class PostgresDriver implements JournalDriver {
     this.#database = database;
     this.#keeper = keeper;
     this.#medium = { key: keyOf('medium', owner), owner: 'medium' };
+  }
+
+  locationOf(sessionId: string): string {
+    return this.#locationOf(keyOf(this.#owner, sessionId));
   }
 
   async readMedium(): Promise<string | undefined> {
@@ -83,15 +97,71 @@ export class PostgresDriver implements JournalDriver {
     return row?.bytes;
   }
 
+  async listBlobs(sessionId: string): Promise<StoredBlob[]> {
+    const rows = await this.#database.read<{ name: string; size: number; updated: number }>(
+      `SELECT name, octet_length(bytes) AS size, ${epochMs('updated_at')} AS updated
+       FROM ${this.#database.schema}.journal_blobs WHERE key = $1`,
+      [keyOf(this.#owner, sessionId)],
+    );
+    return rows.map(({ name, size, updated }) => ({ name, sizeBytes: Number(size), updatedAtMs: Number(updated) }));
+  }
+
   lease(sessionId: string): Promise<DriverLease | undefined> {
-    return PostgresLease.take(this.#database, this.#keeper, { key: keyOf(this.#owner, sessionId), owner: this.#owner });
+    const owner = sessionId === LEDGER_ID ? 'ledger' : this.#owner;
+    return PostgresLease.take(this.#database, this.#keeper, { key: keyOf(this.#owner, sessionId), owner });
+  }
+
+  leaseAt(location: string): Promise<DriverLease | undefined> {
+    const key = location.slice(location.lastIndexOf('/') + 1);
+    return PostgresLease.take(this.#database, this.#keeper, { key, owner: this.#owner });
+  }
+
+  async listRemains(): Promise<string[]> {
+    const rows = await this.#database.read<Pick<SessionRow, 'key'>>(
+      `SELECT key FROM ${this.#database.schema}.journal_sessions
+       WHERE owner = $1 AND log IS NULL AND intent IS NULL AND NOT (${IS_HELD})`,
+      [this.#owner],
+    );
+    return rows.map(({ key }) => this.#locationOf(key));
+  }
+
+  async isLeased(sessionId: string): Promise<boolean> {
+    const text = `SELECT FROM ${this.#database.schema}.journal_sessions WHERE key = $1 AND ${IS_HELD}`;
+    return (await this.#database.read(text, [keyOf(this.#owner, sessionId)])).length > 0;
+  }
+
+  async holderOf(sessionId: string): Promise<string | undefined> {
+    const [row] = await this.#database.read<{ announced: string | null }>(
+      `SELECT announced FROM ${this.#database.schema}.journal_sessions WHERE key = $1 AND ${IS_HELD}`,
+      [keyOf(this.#owner, sessionId)],
+      2,
+    );
+    return row?.announced ?? undefined;
+  }
+
+  async askToClose(sessionId: string): Promise<void> {
+    await this.#database.read(
+      `UPDATE ${this.#database.schema}.journal_sessions SET asked_to_close = true
+       WHERE key = $1 AND announced IS NOT NULL AND ${IS_HELD}`,
+      [keyOf(this.#owner, sessionId)],
+      2,
+    );
+  }
+
+  async askedToClose(sessionIds: readonly string[]): Promise<string[]> {
+    const rows = await this.#database.query<{ number: string }>(
+      `SELECT number FROM ${this.#database.schema}.journal_sessions
+       JOIN unnest($1::uuid[]) WITH ORDINALITY AS held (key, number) USING (key) WHERE asked_to_close`,
+      [sessionIds.map((sessionId) => keyOf(this.#owner, sessionId))],
+    );
+    return rows.map(({ number }) => sessionIds[Number(number) - 1] as string);
   }
 
   async #describe(column: 'owner' | 'key', value: string): Promise<StoredSession[]> {
     const { schema } = this.#database;
     const rows = await this.#database.read<SessionRow>(
       `SELECT key, intent, CASE WHEN log IS NOT NULL THEN coalesce(header, '') END AS header,
-         ${epochMs('updated_at')} AS updated,
+         CASE WHEN log_lines > 0 THEN ${epochMs('updated_at')} END AS updated,
          log_bytes + (SELECT coalesce(sum(octet_length(bytes)), 0) FROM ${schema}.journal_blobs WHERE key = s.key) AS size
        FROM ${schema}.journal_sessions AS s WHERE ${column} = $1 AND (log IS NOT NULL OR intent IS NOT NULL)`,
       [value],
@@ -101,7 +171,7 @@ export class PostgresDriver implements JournalDriver {
       header: header?.toString(),
       intent: intent?.toString(),
       sizeBytes: Number(size),
-      updatedAtMs: Number(updated),
+      updatedAtMs: updated === null ? undefined : Number(updated),
     }));
   }
 

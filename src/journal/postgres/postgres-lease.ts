@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import type { DriverLease, LineBatches, StoredBlob } from '../driver.js';
+import type { DriverLease, LineBatches } from '../driver.js';
+import { timeOf } from '../line.js';
 import type { Database } from './database.js';
 import type { KeptLease, LeaseKeeper } from './lease-keeper.js';
-import { epochMs } from './schema.js';
 
 /** A new log is sent in statements of about this size. */
 const STAGE_BYTES = 1024 * 1024;
@@ -61,7 +61,7 @@ export class PostgresLease implements DriverLease, KeptLease {
   }
 
   append(firstSequence: number, lines: readonly Buffer[]): Promise<void> {
-    return this.#changeLog('append', packLines(firstSequence, lines));
+    return this.#changeLog('append', packLines(firstSequence, lines), lines.at(-1));
   }
 
   writeHeader(header: string): Promise<void> {
@@ -80,13 +80,8 @@ export class PostgresLease implements DriverLease, KeptLease {
     return this.#write('remove_blob', null, [name]);
   }
 
-  async listBlobs(): Promise<StoredBlob[]> {
-    const rows = await this.#database.query<{ name: string; size: number; updated: number }>(
-      `SELECT name, octet_length(bytes) AS size, ${epochMs('updated_at')} AS updated
-       FROM ${this.#database.schema}.journal_blobs WHERE key = $1`,
-      [this.key],
-    );
-    return rows.map(({ name, size, updated }) => ({ name, sizeBytes: Number(size), updatedAtMs: Number(updated) }));
+  announce(holder: string): Promise<void> {
+    return this.#write('announce', null, [holder]);
   }
 
   touch(): Promise<void> {
@@ -122,10 +117,11 @@ export class PostgresLease implements DriverLease, KeptLease {
     let lineCount = 0;
     let sizeBytes = 0;
     let sentBytes = 0;
+    let last: Buffer | undefined;
     const takeUnsent = (): unknown[] => packLines(lineCount - unsent.length + 1, unsent.splice(0));
     for await (const batch of batches) {
       for (const line of batch) {
-        unsent.push(line);
+        unsent.push((last = line));
         lineCount += 1;
         sizeBytes += line.length;
         if (sizeBytes - sentBytes < STAGE_BYTES) continue;
@@ -134,17 +130,17 @@ export class PostgresLease implements DriverLease, KeptLease {
       }
     }
     try {
-      await this.#changeLog('swap', [header, sizeBytes, log, ...takeUnsent()]);
+      await this.#changeLog('swap', [header, sizeBytes, log, ...takeUnsent()], last);
     } catch (error) {
       this.#doubtfulWrite = this.#writes;
       throw error;
     }
   }
 
-  async #changeLog(name: string, values: unknown[]): Promise<void> {
+  async #changeLog(name: string, values: unknown[], last: Buffer | undefined): Promise<void> {
     const version = randomUUID();
     this.version = undefined;
-    await this.#writeInOrder(name, [version, ...values]);
+    await this.#writeInOrder(name, [version, ...values, (last && timeOf(last)) ?? null]);
     this.version = version;
   }
 

@@ -32,7 +32,7 @@ interface LogRow {
 export class PostgresLog implements StoredLog {
   readonly location: string;
   readonly header: string;
-  readonly updatedAtMs: number;
+  readonly updatedAtMs: number | undefined;
   readonly version: string;
   readonly tornBytes: number = 0;
   readonly #database: Database;
@@ -45,7 +45,7 @@ export class PostgresLog implements StoredLog {
   private constructor(database: Database, key: string, location: string, row: LogRow, lines: readonly LineRow[]) {
     this.location = location;
     this.header = row.header?.toString() ?? '';
-    this.updatedAtMs = Number(row.updated);
+    this.updatedAtMs = Number(row.log_lines) > 0 ? Number(row.updated) : undefined;
     this.version = row.log_version;
     this.#database = database;
     this.#identity = [key, row.log, row.log_cuts];

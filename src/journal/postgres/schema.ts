@@ -1,4 +1,4 @@
-export const SCHEMA_VERSION: number = 1;
+export const SCHEMA_VERSION: number = 2;
 
 /** The SQLSTATE with which a write that fails the fence is refused. */
 export const LEASE_LOST_STATE: string = 'TL001';
@@ -11,8 +11,12 @@ const CLAIMED = '_key, _holder, _fence, _write, _lease_ms';
 const LINES = '_first bigint, _bytes bytea, _starts integer[], _lengths integer[]';
 const LINED = '_first, _bytes, _starts, _lengths';
 
+/** The last line's time. A replica of the version before, which has sessions open during the migration, sends none. */
+const AT = '_at_ms float8 DEFAULT NULL';
+const AT_TIME = 'coalesce(to_timestamp(_at_ms / 1000), clock_timestamp())';
+
 /**
- * Sent as one query, and so one transaction. Replicas that start together queue on the lock, and all but the first
+ * Creates the schema, or migrates it. Sent as one query, and so one transaction. Replicas that start together queue on the lock, and all but the first
  * find the work done. `name` has been checked to be a plain identifier.
  */
 export function schemaScript(name: string): string {
@@ -21,12 +25,14 @@ export function schemaScript(name: string): string {
 SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
 SELECT pg_advisory_xact_lock(hashtext('tansr journal'), hashtext('${name}'));
 DO $script$ BEGIN
-  IF EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = '${name}' AND tablename = 'journal_format') THEN
-    RETURN;
+  IF NOT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = '${name}' AND tablename = 'journal_format') THEN
+    -- IF NOT EXISTS would need the right to create schemas even where one has been provided.
+    IF NOT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = '${name}') THEN CREATE SCHEMA ${schema}; END IF;
+    ${firstTables(schema)}
   END IF;
-  -- IF NOT EXISTS would need the right to create schemas even where one has been provided.
-  IF NOT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = '${name}') THEN CREATE SCHEMA ${schema}; END IF;
-  ${tables(schema)}
+  IF (SELECT version FROM ${schema}.journal_format) >= ${SCHEMA_VERSION} THEN RETURN; END IF;
+  ${secondTables(schema)}
+  UPDATE ${schema}.journal_format SET version = ${SCHEMA_VERSION};
   ${leaseFunctions(schema)}
   ${logFunctions(schema)}
   ${documentFunctions(schema)}
@@ -34,10 +40,10 @@ DO $script$ BEGIN
 END $script$`;
 }
 
-function tables(schema: string): string {
+function firstTables(schema: string): string {
   return `
 CREATE TABLE ${schema}.journal_format (version integer NOT NULL);
-INSERT INTO ${schema}.journal_format VALUES (${SCHEMA_VERSION});
+INSERT INTO ${schema}.journal_format VALUES (1);
 
 CREATE TABLE ${schema}.journal_sessions (
   key uuid PRIMARY KEY,
@@ -69,17 +75,23 @@ ALTER TABLE ${schema}.journal_lines ALTER bytes SET STORAGE EXTERNAL;
 ALTER TABLE ${schema}.journal_blobs ALTER bytes SET STORAGE EXTERNAL;`;
 }
 
+function secondTables(schema: string): string {
+  return `
+ALTER TABLE ${schema}.journal_sessions ADD announced text, ADD asked_to_close boolean NOT NULL DEFAULT false;
+DROP FUNCTION IF EXISTS ${schema}.journal_append, ${schema}.journal_swap;`;
+}
+
 function leaseFunctions(schema: string): string {
   return `
 -- For this transaction alone. A setting that is stricter than off is the administrator's, and stays.
-CREATE FUNCTION ${schema}.journal_commit(_durable boolean) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+CREATE OR REPLACE FUNCTION ${schema}.journal_commit(_durable boolean) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   IF NOT _durable THEN PERFORM set_config('synchronous_commit', 'off', true);
   ELSIF current_setting('synchronous_commit') = 'off' THEN PERFORM set_config('synchronous_commit', 'on', true);
   END IF;
 END $$;
 
 -- Removes what an interrupted create or replace has left.
-CREATE FUNCTION ${schema}.journal_sweep(_key uuid, _log uuid) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+CREATE OR REPLACE FUNCTION ${schema}.journal_sweep(_key uuid, _log uuid) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   IF _log IS NULL THEN
     DELETE FROM ${schema}.journal_lines WHERE key = _key;
     DELETE FROM ${schema}.journal_blobs WHERE key = _key;
@@ -90,7 +102,7 @@ CREATE FUNCTION ${schema}.journal_sweep(_key uuid, _log uuid) RETURNS void LANGU
   END IF;
 END $$;
 
-CREATE FUNCTION ${schema}.journal_take(_key uuid, _owner text, _holder uuid, _lease_ms integer) RETURNS bigint
+CREATE OR REPLACE FUNCTION ${schema}.journal_take(_key uuid, _owner text, _holder uuid, _lease_ms integer) RETURNS bigint
 LANGUAGE plpgsql AS $$ DECLARE _fence bigint; _log uuid; BEGIN
   -- So that waiting for a busy session locks and writes nothing.
   PERFORM FROM ${schema}.journal_sessions WHERE key = _key AND holder IS NOT NULL AND expires_at > clock_timestamp();
@@ -98,6 +110,7 @@ LANGUAGE plpgsql AS $$ DECLARE _fence bigint; _log uuid; BEGIN
   INSERT INTO ${schema}.journal_sessions AS s (key, owner, holder, fence, expires_at)
     VALUES (_key, _owner, _holder, 1, clock_timestamp() + _lease_ms * interval '1 ms')
     ON CONFLICT (key) DO UPDATE SET holder = _holder, fence = s.fence + 1, last_write = 0,
+      announced = NULL, asked_to_close = false,
       expires_at = clock_timestamp() + _lease_ms * interval '1 ms'
     WHERE s.holder IS NULL OR s.expires_at <= clock_timestamp()
     RETURNING fence, log INTO _fence, _log;
@@ -108,7 +121,7 @@ END $$;
 
 -- Locks the row, checks the fence and renews the lease. The expiry is not checked: it only lets others take over.
 -- A numbered write that its sender gave up on, and that arrives after a later one, is refused too.
-CREATE FUNCTION ${schema}.journal_claim(${CLAIM}, _durable boolean) RETURNS ${schema}.journal_sessions
+CREATE OR REPLACE FUNCTION ${schema}.journal_claim(${CLAIM}, _durable boolean) RETURNS ${schema}.journal_sessions
 LANGUAGE plpgsql AS $$ DECLARE _session ${schema}.journal_sessions; BEGIN
   UPDATE ${schema}.journal_sessions
     SET last_write = coalesce(_write, last_write), expires_at = clock_timestamp() + _lease_ms * interval '1 ms'
@@ -119,7 +132,7 @@ LANGUAGE plpgsql AS $$ DECLARE _session ${schema}.journal_sessions; BEGIN
   RETURN _session;
 END $$;
 
-CREATE FUNCTION ${schema}.journal_release(_key uuid, _holder uuid) RETURNS void
+CREATE OR REPLACE FUNCTION ${schema}.journal_release(_key uuid, _holder uuid) RETURNS void
 LANGUAGE plpgsql AS $$ DECLARE _log uuid; BEGIN
   UPDATE ${schema}.journal_sessions SET holder = NULL WHERE key = _key AND holder = _holder RETURNING log INTO _log;
   IF NOT FOUND THEN RETURN; END IF;
@@ -130,13 +143,13 @@ END $$;`;
 
 function logFunctions(schema: string): string {
   return `
-CREATE FUNCTION ${schema}.journal_insert(_key uuid, _log uuid, ${LINES}) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+CREATE OR REPLACE FUNCTION ${schema}.journal_insert(_key uuid, _log uuid, ${LINES}) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   INSERT INTO ${schema}.journal_lines
     SELECT _key, _log, _first + line.number - 1, substring(_bytes FROM line.start + 1 FOR line.length)
     FROM unnest(_starts, _lengths) WITH ORDINALITY AS line (start, length, number);
 END $$;
 
-CREATE FUNCTION ${schema}.journal_append(${CLAIM}, _version text, ${LINES}) RETURNS void
+CREATE OR REPLACE FUNCTION ${schema}.journal_append(${CLAIM}, _version text, ${LINES}, ${AT}) RETURNS void
 LANGUAGE plpgsql AS $$ DECLARE _session ${schema}.journal_sessions; _cut_bytes bigint; BEGIN
   _session := ${schema}.journal_claim(${CLAIMED}, true);
   -- The database has gone back in time, by a failover or a restore: this writer's view of the log is void.
@@ -153,58 +166,63 @@ LANGUAGE plpgsql AS $$ DECLARE _session ${schema}.journal_sessions; _cut_bytes b
   PERFORM ${schema}.journal_insert(_key, _session.log, ${LINED});
   UPDATE ${schema}.journal_sessions SET log_version = _version, log_lines = _first - 1 + cardinality(_lengths),
     log_bytes = log_bytes - coalesce(_cut_bytes, 0) + octet_length(_bytes),
-    log_cuts = log_cuts + (_cut_bytes IS NOT NULL)::integer, updated_at = clock_timestamp()
+    log_cuts = log_cuts + (_cut_bytes IS NOT NULL)::integer, updated_at = ${AT_TIME}
     WHERE key = _key;
 END $$;
 
 -- Lines of a log that no reader can see until journal_swap names it.
-CREATE FUNCTION ${schema}.journal_stage(${CLAIM}, _log uuid, ${LINES}) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+CREATE OR REPLACE FUNCTION ${schema}.journal_stage(${CLAIM}, _log uuid, ${LINES}) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   PERFORM ${schema}.journal_claim(${CLAIMED}, true);
   PERFORM ${schema}.journal_insert(_key, _log, ${LINED});
 END $$;
 
-CREATE FUNCTION ${schema}.journal_swap(${CLAIM}, _version text, _header bytea, _log_bytes bigint, _log uuid, ${LINES})
+CREATE OR REPLACE FUNCTION ${schema}.journal_swap(${CLAIM}, _version text, _header bytea, _log_bytes bigint, _log uuid,
+  ${LINES}, ${AT})
 RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   PERFORM ${schema}.journal_stage(${CLAIMED}, _log, ${LINED});
   UPDATE ${schema}.journal_sessions SET header = coalesce(_header, header), log = _log, log_version = _version,
-    log_lines = _first - 1 + cardinality(_lengths), log_bytes = _log_bytes, updated_at = clock_timestamp()
+    log_lines = _first - 1 + cardinality(_lengths), log_bytes = _log_bytes, updated_at = ${AT_TIME}
     WHERE key = _key;
   PERFORM ${schema}.journal_sweep(_key, _log);
 END $$;
 
-CREATE FUNCTION ${schema}.journal_remove(${CLAIM}) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+CREATE OR REPLACE FUNCTION ${schema}.journal_remove(${CLAIM}) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   PERFORM ${schema}.journal_claim(${CLAIMED}, true);
   UPDATE ${schema}.journal_sessions SET header = NULL, log = NULL, log_version = NULL, log_lines = 0, log_bytes = 0
     WHERE key = _key;
   PERFORM ${schema}.journal_sweep(_key, NULL);
 END $$;
 
-CREATE FUNCTION ${schema}.journal_touch(${CLAIM}) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+CREATE OR REPLACE FUNCTION ${schema}.journal_touch(${CLAIM}) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   PERFORM ${schema}.journal_claim(${CLAIMED}, false);
-  UPDATE ${schema}.journal_sessions SET updated_at = clock_timestamp() WHERE key = _key;
+END $$;
+
+CREATE OR REPLACE FUNCTION ${schema}.journal_announce(${CLAIM}, _announced text) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+  PERFORM ${schema}.journal_claim(${CLAIMED}, false);
+  UPDATE ${schema}.journal_sessions SET announced = _announced WHERE key = _key;
 END $$;`;
 }
 
 function documentFunctions(schema: string): string {
   return `
-CREATE FUNCTION ${schema}.journal_write_header(${CLAIM}, _header bytea) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+CREATE OR REPLACE FUNCTION ${schema}.journal_write_header(${CLAIM}, _header bytea) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   PERFORM ${schema}.journal_claim(${CLAIMED}, true);
   UPDATE ${schema}.journal_sessions SET header = _header WHERE key = _key;
 END $$;
 
-CREATE FUNCTION ${schema}.journal_write_intent(${CLAIM}, _intent bytea) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+CREATE OR REPLACE FUNCTION ${schema}.journal_write_intent(${CLAIM}, _intent bytea) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   PERFORM ${schema}.journal_claim(${CLAIMED}, true);
   UPDATE ${schema}.journal_sessions SET intent = _intent WHERE key = _key;
 END $$;
 
-CREATE FUNCTION ${schema}.journal_write_blob(${CLAIM}, _name text, _bytes bytea, _durable boolean) RETURNS void
+CREATE OR REPLACE FUNCTION ${schema}.journal_write_blob(${CLAIM}, _name text, _bytes bytea, _durable boolean) RETURNS void
 LANGUAGE plpgsql AS $$ BEGIN
   PERFORM ${schema}.journal_claim(${CLAIMED}, _durable);
   INSERT INTO ${schema}.journal_blobs VALUES (_key, _name, _bytes, clock_timestamp())
     ON CONFLICT (key, name) DO UPDATE SET bytes = excluded.bytes, updated_at = excluded.updated_at;
 END $$;
 
-CREATE FUNCTION ${schema}.journal_remove_blob(${CLAIM}, _name text) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+CREATE OR REPLACE FUNCTION ${schema}.journal_remove_blob(${CLAIM}, _name text) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   PERFORM ${schema}.journal_claim(${CLAIMED}, true);
   DELETE FROM ${schema}.journal_blobs WHERE key = _key AND name = _name;
 END $$;`;

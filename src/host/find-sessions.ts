@@ -1,0 +1,100 @@
+import { hasCode } from '../errors.js';
+import type { LogOwner } from '../journal/driver.js';
+import type { JournalEntry } from '../journal/header.js';
+import type { Journal } from '../journal/journal.js';
+import { Pacer } from '../lifecycle/pacer.js';
+import { listWholeStore, readMeta } from '../store/borrowed.js';
+import { unwrapped } from '../store/built-in.js';
+import { stampIn, type Owner } from '../store/ownership.js';
+import type { SessionMeta, SessionStore } from '../store/session-store.js';
+import type { HostCore } from './core.js';
+import { FoundSession, type Holdings, type InStore } from './found-session.js';
+
+/** The parts to look in. */
+export interface Places {
+  readonly store: SessionStore;
+  readonly cores: readonly HostCore[];
+  readonly hostsOwn: Owner;
+}
+
+type Gathering = { -readonly [Part in keyof Holdings]: Holdings[Part] };
+
+/** It takes no lease. `inHost` gives a host's entry where the caller has it already. */
+export async function findSession(
+  { store, cores, hostsOwn }: Places,
+  sessionId: string,
+  inHost: (core: HostCore) => Promise<JournalEntry | undefined> = (core) => core.journal.stat(sessionId),
+): Promise<FoundSession> {
+  const holdings: Gathering = {};
+  // The hosts first: an open creates the history before them, so a new session is never seen without it.
+  for (const core of cores) holdings[core.kind] = await inHost(core);
+  holdings.store = await findInStore(store, sessionId);
+  return new FoundSession(sessionId, holdings, hostsOwn);
+}
+
+/** In any order. */
+export async function findAllSessions({ store, cores, hostsOwn }: Places): Promise<FoundSession[]> {
+  const byId = new Map<string, Gathering>();
+  const add = (sessionId: string, holdings: Holdings): void =>
+    void byId.set(sessionId, { ...byId.get(sessionId), ...holdings });
+  const strays: { journal: Journal; entry: JournalEntry }[] = [];
+  const holdingOf = async (journal: Journal, entry: JournalEntry): Promise<Holdings> => ({
+    [journal.owner]: journal.owner === 'store' ? await inOurStore(journal, entry) : entry,
+  });
+
+  const pacer = new Pacer();
+  const storeJournal = unwrapped(store)?.journal;
+  for (const journal of [...cores.map((core) => core.journal), ...(storeJournal ? [storeJournal] : [])]) {
+    for (const entry of await journal.list()) {
+      if (journal.isInPlace(entry)) add(entry.sessionId, await holdingOf(journal, entry));
+      else strays.push({ journal, entry });
+      await pacer.pause();
+    }
+  }
+  if (!storeJournal)
+    for (const meta of await listWholeStore(store)) add(meta.sessionId, { store: { meta, entry: undefined } });
+
+  const nameless: FoundSession[] = [];
+  const idsByLocation = new Map<LogOwner, Map<string, string>>();
+  for (const { journal, entry } of strays) {
+    // Another part may still know the id that leads here.
+    const ids = idsByLocation.get(journal.owner) ?? new Map([...byId.keys()].map((id) => [journal.locationOf(id), id]));
+    idsByLocation.set(journal.owner, ids);
+    const sessionId = ids.get(entry.location);
+    if (sessionId !== undefined) add(sessionId, await holdingOf(journal, { ...entry, sessionId, header: undefined }));
+    else nameless.push(new FoundSession(entry.location, await holdingOf(journal, entry), hostsOwn, true));
+  }
+  return [...Array.from(byId, ([sessionId, holdings]) => new FoundSession(sessionId, holdings, hostsOwn)), ...nameless];
+}
+
+async function findInStore(store: SessionStore, sessionId: string): Promise<InStore | undefined> {
+  const journal = unwrapped(store)?.journal;
+  if (journal) {
+    const entry = await journal.stat(sessionId);
+    if (!entry?.exists) return undefined;
+    return inOurStore(journal, entry.header?.sessionId === sessionId ? entry : { ...entry, header: undefined });
+  }
+  try {
+    const meta = await readMeta(store, sessionId);
+    return meta && { meta, entry: undefined };
+  } catch (error) {
+    if (hasCode(error, 'session_store_corrupted')) return { meta: undefined, entry: undefined };
+    throw error;
+  }
+}
+
+async function inOurStore(journal: Journal, entry: JournalEntry): Promise<InStore> {
+  const { header, updatedAtMs } = entry;
+  if (!header) return { meta: undefined, entry };
+  const { sessionId, createdAt } = header;
+  const known = { sessionId, createdAt, updatedAt: new Date(Math.round(updatedAtMs)).toISOString() };
+  const tansr = stampIn(header.attributes);
+  if (tansr) return { meta: { ...known, meta: { tansr } }, entry };
+  try {
+    return { meta: { ...known, ...((await journal.detailsOf(header)) as Partial<SessionMeta>) }, entry };
+  } catch (error) {
+    // One session that was moved in from under another key must not hide all the others.
+    if (hasCode(error, 'session_store_corrupted', 'key_mismatch', 'key_missing')) return { meta: undefined, entry };
+    throw error;
+  }
+}

@@ -1,0 +1,62 @@
+import { TansrSdkError } from '../errors.js';
+import {
+  Hashes,
+  isSamePerson,
+  type EntryBody,
+  type LedgerKind,
+  type StoredEntry,
+  type Subject,
+} from './ledger-entry.js';
+
+interface UnderOneKey {
+  readonly hashes: Hashes;
+  readonly byIncarnation: Map<string, EntryBody[]>;
+  readonly byPerson: Map<string, EntryBody[]>;
+}
+
+/** What a ledger says of a session, at the cost of hashing it. */
+export class Tombstones {
+  readonly #keys = new Map<string, UnderOneKey>();
+
+  constructor(entries: readonly StoredEntry[]) {
+    for (const { body } of entries) {
+      const under = this.#keys.get(body.hashKey) ?? {
+        hashes: new Hashes(body.hashKey),
+        byIncarnation: new Map(),
+        byPerson: new Map(),
+      };
+      this.#keys.set(body.hashKey, under);
+      for (const { incarnation } of body.sessions) if (incarnation) addTo(under.byIncarnation, incarnation, body);
+      if (body.about) addTo(under.byPerson, body.about.person, body);
+    }
+  }
+
+  /** The entries of that kind which name this very session, and not another that has had its id. */
+  naming(subject: Subject, kind: LedgerKind): EntryBody[] {
+    return [...this.#keys.values()]
+      .flatMap(({ hashes, byIncarnation }) => byIncarnation.get(hashes.session(subject).incarnation ?? '') ?? [])
+      .filter((body) => body.kind === kind);
+  }
+
+  /**
+   * An erasure took it, or took all that its owner had after it was created. The second covers what had been purged by
+   * then, and lives on in a backup. A person who comes back starts sessions that are newer.
+   */
+  isErased(subject: Subject, createdAtMs: number): boolean {
+    if (this.naming(subject, 'erasure').length > 0) return true;
+    return [...this.#keys.values()].some(({ hashes, byPerson }) => {
+      const person = subject.owner && hashes.person(subject.owner);
+      const covers = ({ kind, complete, about, at }: EntryBody): boolean =>
+        kind === 'erasure' && !!complete && !!person && isSamePerson(about, person) && createdAtMs < Date.parse(at);
+      return byPerson.get(person?.person ?? '')?.some(covers);
+    });
+  }
+}
+
+export function sessionErased(): TansrSdkError {
+  return new TansrSdkError('session_erased', 'The session was erased, and is not brought back. See erasures().');
+}
+
+function addTo(map: Map<string, EntryBody[]>, key: string, body: EntryBody): void {
+  map.set(key, [...(map.get(key) ?? []), body]);
+}

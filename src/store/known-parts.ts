@@ -1,0 +1,144 @@
+import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { TansrSdkError } from '../errors.js';
+import type { LogOwner } from '../journal/driver.js';
+import type { Journal } from '../journal/journal.js';
+import type { MediumNotes } from '../journal/medium.js';
+import { changeHolds, readHolds } from './legal-holds.js';
+import type { Owner } from './ownership.js';
+
+// Each part records the others that it has been used with, so that a call which lacks one can tell.
+
+/** A store, an archive or a cache, as a call was given it. */
+export interface GivenPart {
+  readonly kind: LogOwner;
+  /** `undefined` for an app's own store. */
+  readonly journal: Journal | undefined;
+  /** The scope and end user that a host is bound to. */
+  readonly defaultOwner?: Owner;
+}
+
+export type KnownPart = {
+  readonly kind: LogOwner;
+  /** `null`, with `location`, for an app's own store. */
+  readonly storeId: string | null;
+  readonly location: string | null;
+  /** Set while it has served one scope alone, or one end user, whose id is hashed. */
+  readonly onlyScope: string | null;
+  readonly onlyUser: string | null;
+};
+
+/** Creates the parts if need be. It writes only when one is new to another. */
+export async function linkParts(given: readonly GivenPart[]): Promise<void> {
+  if (given.length < 2) return;
+  const journals = given.flatMap(({ journal }) => journal ?? []);
+  for (const { medium } of journals) if (!(await medium.openToRead()).document) await medium.openToWrite();
+  const present = await Promise.all(given.map(describe));
+  for (const journal of journals) {
+    const others = present.filter(({ kind }) => kind !== journal.owner);
+    const link = (notes: MediumNotes): MediumNotes => ({
+      ...notes,
+      parts: others.reduce(withPart, partsIn(notes)),
+      forgotten: forgottenIn(notes).filter((kind) => !others.some((other) => other.kind === kind)),
+    });
+    const { notes } = await journal.medium.openToRead();
+    if (isDeepStrictEqual(link(notes), notes)) continue;
+    // A part that is new to the others must keep their holds too.
+    const holds = await readHolds(journals);
+    if (holds.length > 0) await changeHolds([journal], { add: holds });
+    await journal.medium.changeNotes(link);
+  }
+}
+
+/** The parts that the given ones know of and that are not among them, and the kinds that are gone for good. */
+export async function findMissing(
+  given: readonly GivenPart[],
+  { fresh }: { fresh: boolean },
+): Promise<{ missing: KnownPart[]; forgotten: LogOwner[] }> {
+  const notes: MediumNotes[] = [];
+  for (const { journal } of given) if (journal) notes.push((await journal.medium.openToRead({ fresh })).notes);
+  const present = await Promise.all(given.map(describe));
+  const missing = notes.flatMap(partsIn).filter((known) => !present.some((part) => isSamePart(part, known)));
+  return { missing: missing.reduce(withPart, []), forgotten: notes.flatMap(forgottenIn) };
+}
+
+/** Whether the part may hold sessions of that owner. A field that is left out stands for any. */
+export function mayServe(
+  { onlyScope, onlyUser }: KnownPart,
+  { applicationScopeId, endUserId }: Partial<Owner>,
+): boolean {
+  const isInScope = onlyScope === null || applicationScopeId === undefined || applicationScopeId === onlyScope;
+  return isInScope && (onlyUser === null || endUserId === undefined || hashOf(endUserId) === onlyUser);
+}
+
+export async function forgetParts(given: readonly GivenPart[], kind: LogOwner): Promise<void> {
+  const present = await Promise.all(given.map(describe));
+  const stays = (known: KnownPart): boolean => known.kind !== kind || present.some((part) => isSamePart(part, known));
+  for (const { journal } of given) {
+    if (!journal || !(await journal.medium.openToRead()).document) continue;
+    await journal.medium.changeNotes((notes) => ({
+      ...notes,
+      parts: partsIn(notes).filter(stays),
+      forgotten: [...new Set([...forgottenIn(notes), kind])],
+    }));
+  }
+}
+
+/** A part that a call needed, and was not given. */
+export interface MissingPart {
+  readonly part: LogOwner;
+  /** Where it was last seen, if that is known. */
+  readonly location: string | undefined;
+}
+
+export function partMissing(missing: readonly MissingPart[]): TansrSdkError {
+  const names = missing.map(({ part, location }) => `the ${part}${location === undefined ? '' : ` at ${location}`}`);
+  return new TansrSdkError(
+    'part_missing',
+    `The sessions also lie in ${names.join(' and ')}, which this call was not given. ` +
+      'Give it too. If it is gone for good, say so with forgetPart().',
+  );
+}
+
+/** A medium that does not exist has no id, and so stands for no part that is known. */
+async function describe({ kind, journal, defaultOwner }: GivenPart): Promise<KnownPart & { isAbsent?: true }> {
+  const document = journal && (await journal.medium.openToRead()).document;
+  return {
+    kind,
+    storeId: document?.storeId ?? null,
+    location: journal?.location ?? null,
+    onlyScope: defaultOwner?.applicationScopeId ?? null,
+    onlyUser: hashOf(defaultOwner?.endUserId ?? null),
+    ...(journal && !document && { isAbsent: true }),
+  };
+}
+
+/** One that was made anew in the same place has replaced the old. An app's own store cannot be told from another. */
+function isSamePart(part: KnownPart & { isAbsent?: true }, known: KnownPart): boolean {
+  if (part.kind !== known.kind || part.isAbsent) return false;
+  return part.storeId === known.storeId || part.location === known.location || !part.location || !known.location;
+}
+
+function withPart(parts: readonly KnownPart[], part: KnownPart): KnownPart[] {
+  const index = parts.findIndex((known) => isSamePart(part, known));
+  const known = parts[index];
+  if (!known) return [...parts, part];
+  return parts.with(index, {
+    // Two machines may reach one part by different paths, and must not take turns at rewriting the record.
+    ...(part.storeId === null || part.storeId === known.storeId ? known : part),
+    onlyScope: part.onlyScope === known.onlyScope ? known.onlyScope : null,
+    onlyUser: part.onlyUser === known.onlyUser ? known.onlyUser : null,
+  });
+}
+
+function partsIn(notes: MediumNotes): KnownPart[] {
+  return (notes.parts ?? []) as KnownPart[];
+}
+
+function forgottenIn(notes: MediumNotes): LogOwner[] {
+  return (notes.forgotten ?? []) as LogOwner[];
+}
+
+function hashOf(endUserId: string | null): string | null {
+  return endUserId === null ? null : createHash('sha256').update(endUserId).digest('base64url').slice(0, 16);
+}
