@@ -30,11 +30,14 @@ import { portsOf, registerPorts, type HostGroup, type HostKind, type HostList } 
 import type { Session } from '../session/session.js';
 import type { MissingPart } from '../store/known-parts.js';
 import type { SessionStore } from '../store/session-store.js';
+import { transferCalls, type TransferCalls } from './transfer-calls.js';
+import { textCalls, type TextCalls } from './text-calls.js';
+import { copyCalls, type CopyCalls } from './copy-calls.js';
 
 type Authorized = Pick<Caller, 'authorization'>;
 
 /** One handle on a session's store, archive and cache. Every call is authorized. */
-export interface Hosts extends HostGroup, AsyncDisposable {
+export interface Hosts extends HostGroup, TransferCalls, TextCalls, CopyCalls, AsyncDisposable {
   /** The ordinary objects, which the ordering rule binds. */
   readonly store: SessionStore;
   readonly archive: ArchiveHost | undefined;
@@ -80,6 +83,9 @@ export function handleAround(given: HostList | HostOptions): Hosts {
     members.map((one) => (one.kind === 'hosts' ? (one as Hosts)[kind] : one)).find((one) => one?.kind === kind);
 
   const calls: Omit<Hosts, 'kind'> = {
+    ...transferCalls(parts),
+    ...textCalls(parts),
+    ...copyCalls(parts),
     store: parts.store,
     archive: hostOf('archive') as ArchiveHost | undefined,
     cache: hostOf('cache') as CacheHost | undefined,

@@ -40,3 +40,6 @@ export type { ShutdownDelete, ShutdownOptions } from '../host/shutdown-options.j
 export { shutdown, type ShutdownDeleteResult, type ShutdownReceipt } from '../host/shutdown.js';
 export { installElectronQuit, type ElectronApp, type ElectronQuitOptions, type QuitChoice } from './electron-quit.js';
 export { installShutdownHooks, type ShutdownHookOptions } from './shutdown-hooks.js';
+export type * from './transfer-calls.js';
+export type * from './text-calls.js';
+export type * from './copy-calls.js';

@@ -1,0 +1,1 @@
+export type { Hosts } from '../../extensions/index.js';

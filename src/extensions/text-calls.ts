@@ -1,0 +1,7 @@
+import type { Parts } from '../host/parts.js';
+
+export interface TextCalls {}
+
+export function textCalls(_parts: Parts): TextCalls {
+  return {};
+}

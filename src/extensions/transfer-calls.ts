@@ -1,0 +1,7 @@
+import type { Parts } from '../host/parts.js';
+
+export interface TransferCalls {}
+
+export function transferCalls(_parts: Parts): TransferCalls {
+  return {};
+}
