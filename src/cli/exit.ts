@@ -1,5 +1,5 @@
 import { CommanderError } from 'commander';
-import { systemCodeOf, TansrSdkError, type ErrorCode } from '../errors.js';
+import type { ErrorCode } from '../index.js';
 import { safeLine } from './terminal.js';
 
 export const EXIT = { done: 0, failed: 1, usage: 2 } as const;
@@ -12,13 +12,32 @@ const HINTS: Partial<Record<ErrorCode, string>> = {
   key_mismatch: KEY_HINT,
   key_unavailable: KEY_HINT,
   authorization_not_configured: 'Here the backend is --base-url.',
-  unauthorized: 'Here the token comes from TANSR_TOKEN.',
+  unauthorized: 'Here the token comes from TANSR_BACKEND_TOKEN.',
   delete_pending: '`tansr-hosts purge` finishes it; `abandon-delete` withdraws an unconfirmed one.',
 };
 
+/** The library's words for what the command line has other words for. */
+const WORDING: readonly (readonly [RegExp, string])[] = [
+  [/findHosts\.directory/g, '--dir'],
+  [/findHosts\.(store|archive|cache)Directory/g, '--$1-dir'],
+  [/findHosts\.baseUrl/g, '--base-url'],
+  [/findHosts\.applicationScopeId/g, '--scope'],
+];
+
+/** As the library's errors are. Its class is not used, since `--help` would then load the library. */
+export function commandError(code: ErrorCode, message: string): Error {
+  return Object.assign(new Error(message), { code });
+}
+
 /** Ends the command with status 2. */
-export function usageError(message: string): TansrSdkError {
-  return new TansrSdkError('invalid_options', message);
+export function usageError(message: string): Error {
+  return commandError('invalid_options', message);
+}
+
+/** The library's, such as `session_busy`, or the system's, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === 'string' ? code : undefined;
 }
 
 let lastReported: unknown;
@@ -31,15 +50,19 @@ export function reportFailure(error: unknown): void {
   if (error instanceof CommanderError) {
     // Commander has printed its message, or the help.
     process.exitCode = error.exitCode === 0 ? EXIT.done : EXIT.usage;
-  } else if (systemCodeOf(error) !== 'EPIPE') {
+  } else if (codeOf(error) !== 'EPIPE') {
     process.stderr.write(`tansr-hosts: ${safeLine(describeError(error))}\n`);
-    process.exitCode = systemCodeOf(error) === 'invalid_options' ? EXIT.usage : EXIT.failed;
+    process.exitCode = codeOf(error) === 'invalid_options' ? EXIT.usage : EXIT.failed;
   }
 }
 
 export function describeError(error: unknown): string {
-  if (!(error instanceof TansrSdkError)) return error instanceof Error ? error.message : String(error);
-  return [error.message, HINTS[error.code], `[${error.code}]`].filter(Boolean).join(' ');
+  const { message = String(error) } = (error ?? {}) as Partial<Error>;
+  const code = codeOf(error);
+  // The system's codes are in capitals, and its messages begin with them.
+  if (code === undefined || !/^[a-z_]+$/.test(code)) return message;
+  const reworded = WORDING.reduce((text, [words, ours]) => text.replace(words, ours), message);
+  return [reworded, HINTS[code as ErrorCode], `[${code}]`].filter(Boolean).join(' ');
 }
 
 /** A reader that has gone is no failure, and the command still gets to close what it has open. */

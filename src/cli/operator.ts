@@ -24,7 +24,7 @@ export function operatorOn({ hosts }: Data, { endUser }: OperatorOptions): Opera
   return {
     all: hosts.every((host) => coreOf(host).access.defaultOwner.endUserId === null),
     endUserId: endUser,
-    authorization: { token: process.env.TANSR_TOKEN?.trim() || undefined },
+    authorization: { token: process.env.TANSR_BACKEND_TOKEN?.trim() || undefined },
   };
 }
 

@@ -1,9 +1,8 @@
 import { createReadStream } from 'node:fs';
 import { basename } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { systemCodeOf } from '../errors.js';
-import type { KeyBytes } from '../keys/key-source.js';
-import { usageError } from './exit.js';
+import type { KeyBytes } from '../index.js';
+import { codeOf, usageError } from './exit.js';
 
 /** Far more than any key file holds, so that a wrong path is not read to its end. */
 const KEY_FILE_BYTES = 4096;
@@ -19,7 +18,7 @@ export async function givenKeys(files: readonly string[] | undefined): Promise<K
 /** The path stays out of messages: someone will pass the key itself. */
 export async function readKeyFile(option: string, file: string): Promise<KeyBytes> {
   const content = await text(createReadStream(file, { end: KEY_FILE_BYTES })).catch((error: unknown) => {
-    throw usageError(`The file of ${option} cannot be read (${systemCodeOf(error)}). Give a path, not the key itself.`);
+    throw usageError(`The file of ${option} cannot be read (${codeOf(error)}). Give a path, not the key itself.`);
   });
   return { id: basename(file), bytes: parseKey(content, `The file of ${option}`) };
 }

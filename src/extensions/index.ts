@@ -25,6 +25,7 @@ export type { Selection } from '../host/selection.js';
 export type { OpenIn } from '../journal/faults.js';
 export type { MissingPart } from '../store/known-parts.js';
 export { createHosts, type BothHosts, type HostsOptions } from './create-hosts.js';
+export { findHosts, type FindHostsOptions } from './find-hosts.js';
 export type { Hosts } from './hosts.js';
 export type { ForgetRequest, HostsDescription, PartDescription } from '../operations/describe.js';
 export type { SessionFailure } from '../operations/each-session.js';

@@ -1,0 +1,78 @@
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { createHosts, findHosts, keyringKey, type Hosts, type HostsOptions } from '../extensions/index.js';
+import type { KeyBytes, KeyProvider } from '../index.js';
+import type { DataOptions } from './data-options.js';
+import { describeError, usageError } from './exit.js';
+import { note } from './output.js';
+import { givenKeys } from './read-key.js';
+
+export type { DataOptions };
+
+export interface Opening {
+  /** Whether the command may make what is not there. Otherwise that is a mistyped path. */
+  readonly create: boolean;
+  /** Goes before the given keys, to rotate to it. */
+  readonly newKey?: KeyBytes | KeyProvider;
+}
+
+/** The caller shuts the handle down. After `--config` it also ends the process: the module may have opened a pool. */
+export function openHosts(options: DataOptions, opening: Opening): Promise<Hosts> {
+  return options.config === undefined
+    ? openDirectories(options, opening)
+    : openConfig(options.config, options, opening);
+}
+
+/** Whoever can read the directories and has the key is the operator, so these hosts allow everything. */
+async function openDirectories(options: DataOptions, { create, newKey }: Opening): Promise<Hosts> {
+  const { dir, storeDir, archiveDir, cacheDir } = options;
+  if ([dir, storeDir, archiveDir, cacheDir].every((path) => path === undefined)) {
+    throw usageError('Say where the data is: --dir, --store-dir, --archive-dir, --cache-dir or --config.');
+  }
+  const given = await givenKeys(options.keyFile);
+  const key = newKey ? [newKey, ...(given.length > 0 ? given : [keyringKey()])] : given;
+  return findHosts({
+    directory: dir,
+    storeDirectory: storeDir,
+    archiveDirectory: archiveDir,
+    cacheDirectory: cacheDir,
+    ...(key.length > 0 && { key }),
+    baseUrl: options.baseUrl,
+    applicationScopeId: options.scope,
+    authorize: () => true,
+    create,
+    onCreate: (directory) => note(`Created a new data directory at ${directory}.`),
+  });
+}
+
+async function openConfig(file: string, { scope }: DataOptions, { create }: Opening): Promise<Hosts> {
+  const loaded = await import(pathToFileURL(resolve(file)).href).catch((error: unknown) => {
+    throw usageError(`${file} cannot be loaded: ${describeError(error)}`);
+  });
+  const hosts = handleIn(file, loaded as Record<string, unknown>);
+  if (scope === undefined) return hosts;
+  // Hosts without a scope reach the sessions of each, but write only in the default one.
+  const { applicationScopeId = create ? undefined : scope } = await hosts.describe();
+  if (applicationScopeId === scope) return hosts;
+  throw usageError(`The hosts of ${file} do not have that applicationScopeId. Leave --scope out, or set it there.`);
+}
+
+/** The module exports the handle, or `store`, `archiveHost` and `cacheHost`: by name, or as its default. */
+function handleIn(file: string, loaded: Record<string, unknown>): Hosts {
+  const byDefault = isHandle(loaded.default) ? { hosts: loaded.default } : (loaded.default as object | undefined);
+  const { hosts, archiveHost, cacheHost, store }: Record<string, unknown> = { ...byDefault, ...loaded };
+  const named = [...new Set([hosts, archiveHost, cacheHost].flat().filter(Boolean))];
+  if (named.length === 0 && !store) throw usageError(`${file} must export hosts, archiveHost, cacheHost or store.`);
+  let handle: Hosts;
+  try {
+    handle = createHosts((named.length > 0 ? { hosts: named } : { store }) as HostsOptions);
+  } catch (error) {
+    throw usageError(`What ${file} exports cannot be used: ${(error as Error).message}`);
+  }
+  if (store && store !== handle.store) throw usageError(`${file} may export one store, and only hosts that are on it.`);
+  return handle;
+}
+
+function isHandle(value: unknown): boolean {
+  return (value as Partial<Hosts> | undefined)?.kind === 'hosts';
+}
