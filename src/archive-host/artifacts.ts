@@ -1,3 +1,4 @@
+import { corrupted } from '../journal/faults.js';
 import type { LogReader } from '../journal/log-reader.js';
 import type { LogWriter } from '../journal/log-writer.js';
 import type { SealingKey } from '../keys/sealing-key.js';
@@ -26,6 +27,29 @@ export function takeOutArtifacts(messages: readonly Message[]): { messages: Arch
   };
   const archived = messages.map((message) => ({ ...message, blocks: message.blocks.map(takeOut) }));
   return { messages: archived, artifacts: [...artifacts.values()] };
+}
+
+/** The reverse, for the types that are `wanted`: the others' data is left empty. A lost artifact is an error. */
+export async function putBackArtifacts(
+  log: LogReader,
+  message: ArchivedMessage,
+  wanted: (mime: string) => boolean = () => true,
+): Promise<Message> {
+  const putBack = async (archived: readonly ArchivedBlock[]): Promise<Block[]> => {
+    const blocks: Block[] = [];
+    for (const block of archived) {
+      if (block.t === 'tool_result' && typeof block.content !== 'string') {
+        blocks.push({ ...block, content: await putBack(block.content) } as Block);
+      } else if ((block.t === 'image' || block.t === 'file') && !('data' in block)) {
+        const { artifact, ...rest } = block;
+        const bytes = wanted(block.mime) ? await readArtifact(log, { sha256: artifact }) : Buffer.alloc(0);
+        if (!bytes) throw corrupted('archive', `artifact ${artifact} is missing or changed`);
+        blocks.push({ ...rest, data: bytes.toString('base64') });
+      } else blocks.push(block as Block);
+    }
+    return blocks;
+  };
+  return { ...message, blocks: await putBack(message.blocks) };
 }
 
 /** By a keyed name: a plain hash would tell whoever has a file that the session holds it. */
