@@ -1,14 +1,18 @@
+import { cpSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
+import { fileURLToPath } from 'node:url';
 import { expect } from '@jest/globals';
-import { createNodeArchiveHost, createNodeCacheHost, purge } from '../../src/extensions/index.js';
-import { createFileSessionStore, TansrSdkError } from '../../src/index.js';
+import { createHosts } from '../../src/extensions/index.js';
+import { TansrSdkError } from '../../src/index.js';
 import { filesBelow, testKey, user } from '../support/basics.js';
+import { expectWhole } from '../support/stored-sample.js';
 import { echo, outcomeOf, textsOf } from '../support/world.js';
 
 const PICTURE = { t: 'image', mime: 'image/png', data: Buffer.alloc(300, 7).toString('base64') };
 const BACKEND = 'http://127.0.0.1';
+const FORMAT_1 = fileURLToPath(new URL('../fixtures/formats/1', import.meta.url));
 const NEW_KEY = testKey(2);
 const BOTH_KEYS = [NEW_KEY, testKey(1)];
 
@@ -119,15 +123,75 @@ export const SCENARIOS = {
   },
 
   'key rotation': {
-    prepare: twoSessions,
+    async prepare(root, facts) {
+      await twoSessions(root, facts);
+      await appAt(root).placeHold({ sessionIds: ['other'], reason: 'a case' });
+    },
     rewrapsOthers: true,
     async act(root, facts) {
-      facts.done = await unlessRefused(rotate(appAt(root, BOTH_KEYS)));
+      facts.done = (await unlessRefused(appAt(root, BOTH_KEYS).rotateKey()))?.complete;
     },
     async check(root, facts) {
-      if (!facts.done) expect(await rotate(appAt(root, BOTH_KEYS))).toBe(true);
+      if (!facts.done) expect((await appAt(root, BOTH_KEYS).rotateKey()).complete).toBe(true);
       await checkConversation(root, facts, NEW_KEY);
-      expect(textsOf((await appAt(root, NEW_KEY).store.get('other')).messages)).toEqual(['bystander', 're: bystander']);
+      const app = appAt(root, NEW_KEY);
+      expect(textsOf((await app.store.get('other')).messages)).toEqual(['bystander', 're: bystander']);
+      expect([await app.holds(), await app.erasures()]).toMatchObject([[{ reason: 'a case' }], [{ kind: 'hold' }]]);
+    },
+  },
+
+  'the erasure of a person': {
+    async prepare(root) {
+      await talk(appAt(root), 'other', ['bystander']);
+      for (const sessionId of ['a', 'b']) await talk(appAt(root), sessionId, ['one'], {}, 'ada');
+    },
+    async act(root, facts) {
+      facts.done = (await unlessRefused(appAt(root).erase({ endUserId: 'ada' })))?.complete;
+    },
+    async check(root, facts) {
+      const app = appAt(root);
+      const recorded = () => app.erasures({ endUserId: 'ada' });
+      // Before any recovery: what the ledger says is true.
+      for (const sessionId of ['a', 'b']) {
+        const isClaimed =
+          (await recorded()).some(({ complete }) => complete) || (await app.erasures({ sessionId })).length > 0;
+        if (isClaimed) await expectErased(app.store, root, sessionId);
+      }
+      if (!facts.done) expect(await app.erase({ endUserId: 'ada' })).toMatchObject({ complete: true });
+      for (const sessionId of ['a', 'b']) await expectErased(app.store, root, sessionId);
+      const entries = await recorded();
+      expect([entries.at(-1).complete, entries.reduce((sum, entry) => sum + entry.sessionCount, 0)]).toEqual([true, 2]);
+    },
+  },
+
+  'a legal hold': {
+    prepare: twoSessions,
+    async act(root, facts) {
+      facts.done = await unlessRefused(appAt(root).placeHold({ sessionIds: ['a'], reason: 'a case' }));
+    },
+    async check(root, facts) {
+      const app = appAt(root);
+      if (!facts.done && (await app.erasures()).length === 0)
+        await app.placeHold({ sessionIds: ['a'], reason: 'a case' });
+      // Each part by itself.
+      const calls = [app.store.delete('a'), ...[app.archive, app.cache].map((host) => host.delete({ sessionId: 'a' }))];
+      expect(await Promise.all(calls.map(outcomeOf))).toEqual(Array(3).fill('legal_hold'));
+      expect([await app.holds(), await app.erasures()]).toMatchObject([{ length: 1 }, { length: 1 }]);
+    },
+  },
+
+  'the first write to data of format 1': {
+    prepare: (root) =>
+      ['store', 'archive', 'cache'].forEach((part) =>
+        cpSync(join(FORMAT_1, part), join(root, part), { recursive: true }),
+      ),
+    async act(root, facts) {
+      facts.done = await talk(appAt(root), 'sealed', [], {}, 'ada');
+    },
+    async check(root) {
+      await expectWhole(appAt(root));
+      expect(await talk(appAt(root), 'sealed', ['later'], {}, 'ada')).toBeDefined();
+      expect((await appAt(root).verify({ endUserId: 'ada' })).problems).toEqual([]);
     },
   },
 };
@@ -140,25 +204,31 @@ function deleting(baseUrl) {
     },
     async check(root, facts) {
       const app = appAt(root, testKey(), baseUrl);
-      if (!facts.done) expect(await erase(app)).toMatchObject({ complete: true });
+      if (!facts.done) {
+        // Finishing what is pending leaves all of the session, or none.
+        const finished = await app.purge({ pending: true, all: true, authorization: AUTHORIZATION });
+        expect(finished.complete).toBe(true);
+        if (finished.deleted.length === 0 && (await app.store.get('a'))) {
+          expect(await archivedTexts(app)).toEqual(facts.said);
+          expect((await app.list({ sessionIds: ['a'] })).sessions).toMatchObject([
+            { state: 'ready', heldIn: { length: 3 } },
+          ]);
+          expect(await erase(app)).toMatchObject({ complete: true, deleted: ['a'] });
+        }
+      }
       await expectErased(app.store, root);
     },
   };
 }
 
-async function expectErased(store, below) {
-  expect(await store.get('a')).toBeNull();
+async function expectErased(store, below, sessionId = 'a') {
+  expect(await store.get(sessionId)).toBeNull();
   const withData = [...filesBelow(below)].filter(([, bytes]) => bytes.length > 0).map(([path]) => path);
-  expect(withData.filter((path) => path.includes(basename(store.directoryOf('a'))))).toEqual([]);
+  expect(withData.filter((path) => path.includes(basename(store.directoryOf(sessionId))))).toEqual([]);
 }
 
 function appAt(root, key = testKey(), baseUrl) {
-  const shared = { store: createFileSessionStore({ dir: join(root, 'store'), key }), authorize: () => true, baseUrl };
-  return {
-    store: shared.store,
-    archive: createNodeArchiveHost({ ...shared, archive: { directory: join(root, 'archive'), key } }),
-    cache: createNodeCacheHost({ ...shared, cache: { directory: join(root, 'cache'), key } }),
-  };
+  return createHosts({ directory: root, key, authorize: () => true, baseUrl });
 }
 
 async function twoSessions(root, facts) {
@@ -167,9 +237,8 @@ async function twoSessions(root, facts) {
 }
 
 /** `facts.saved` is the latest history that a receipt has covered, and `facts.said` all that was said until then. */
-async function talk(app, sessionId, prompts, facts = {}) {
-  const settings = { client: echo(), hosts: [app.archive] };
-  const session = await unlessRefused(app.cache.open({ mode: 'auto', sessionId, session: settings }));
+async function talk(app, sessionId, prompts, facts = {}, endUserId) {
+  const session = await unlessRefused(app.open({ sessionId, endUserId, session: { client: echo() } }));
   if (!session) return undefined;
   let said;
   const note = ({ status }) => {
@@ -207,7 +276,7 @@ async function checkConversation(root, { saved = [], said = [], mayRewrite }, ke
   const archived = await archivedTexts(app);
   expect(archived.slice(-2)).toEqual(['later', 're: later']);
   expect(new Set(archived).size).toBe(archived.length);
-  expect(await app.archive.verifyArchive({ sessionId: 'a' })).toMatchObject({ ok: true });
+  expect((await app.verify({ all: true })).problems).toEqual([]);
 }
 
 async function archivedTexts({ archive }) {
@@ -215,14 +284,10 @@ async function archivedTexts({ archive }) {
   return textsOf(records.filter(({ recordKind }) => recordKind === 'turn').flatMap(({ messages }) => messages));
 }
 
-function erase({ archive, cache }) {
-  const authorization = { token: 'token', fetchImpl: async () => Response.json({ deleted: true, sessionId: 'a' }) };
-  return purge({ hosts: [archive, cache], sessionIds: ['a'], history: true, authorization });
-}
+const AUTHORIZATION = { token: 'token', fetchImpl: async () => Response.json({ deleted: true, sessionId: 'a' }) };
 
-async function rotate({ store, archive, cache }) {
-  for (const medium of [store, archive, cache]) if (!(await medium.rotateKey()).complete) return false;
-  return true;
+function erase(app) {
+  return app.purge({ sessionIds: ['a'], history: true, authorization: AUTHORIZATION });
 }
 
 /** A call may fail, with an error of ours. */

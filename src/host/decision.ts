@@ -112,14 +112,21 @@ export class Decision {
       throw new TansrSdkError('unauthorized', 'The backend must confirm this delete. Pass authorization.token.');
 
     const fresh = open.filter(({ isPending }) => !isPending);
+    const unrecorded = new Set(fresh);
+    const recordRest = (): Promise<void> =>
+      together(
+        ...Array.from(unrecorded, async (share) => (await record(share.log, share.intent)) && unrecorded.delete(share)),
+      );
     try {
-      await together(...fresh.map(({ log, intent }) => record(log, intent)));
+      await recordRest();
       for (const { core, intent } of asked) {
         const backend = { baseUrl: core.baseUrl as string, token, fetchImpl };
         await confirmDeletion(backend, { ...intent, kind: core.kind }, intent.idempotencyKey, budget);
       }
     } catch (error) {
-      if (!hasCode(error, 'delete_unconfirmed')) await together(...fresh.map(({ log }) => log.setIntent(undefined)));
+      // The backend may have acted, so a disk that was full is tried once more.
+      if (hasCode(error, 'delete_unconfirmed')) await recordRest();
+      else await together(...fresh.map(({ log }) => log.setIntent(undefined)));
       throw error;
     }
   }
@@ -143,6 +150,9 @@ export async function requireBackend({ baseUrl, journal, kind }: HostCore): Prom
  * Erasing is how a full disk is freed, so there it goes on unrecorded. Each part that a crash then leaves still names
  * its owner and its last use, so the same call finds it again.
  */
-function record(log: LogWriter, intent: DeleteIntent): Promise<void> {
-  return log.setIntent(intent).catch((error: unknown) => (isDiskFull(error) ? undefined : Promise.reject(error)));
+function record(log: LogWriter, intent: DeleteIntent): Promise<boolean> {
+  return log.setIntent(intent).then(
+    () => true,
+    (error: unknown) => (isDiskFull(error) ? false : Promise.reject(error)),
+  );
 }

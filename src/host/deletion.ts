@@ -5,7 +5,7 @@ import type { LogWriter } from '../journal/log-writer.js';
 import { Budget } from '../lifecycle/budget.js';
 import { observe } from '../lifecycle/observe.js';
 import { partMissing } from '../store/known-parts.js';
-import { isHeld, legalHold, readHolds } from '../store/legal-holds.js';
+import { refuseIfHeld as refuseHeld } from '../store/legal-holds.js';
 import { isSameOwner, type Owner } from '../store/ownership.js';
 import type { HostCore } from './core.js';
 import { Decision, requireBackend } from './decision.js';
@@ -79,18 +79,34 @@ async function deleteUnderLeases(parts: Parts, listed: FoundSession, plan: Delet
     const isAsked = (owner: Owner): boolean => listed.owners.some((one) => isSameOwner(one, owner));
     if (request.all && !concerned.owners.every(isAsked)) await admit(found);
     if (concerned.heldIn.length > 0) await refuseIfHeld(parts, found);
-    if (!plan.isDirect && named.some((kind) => !parts.core(kind))) {
-      const missing = (await parts.missing(request)).filter(({ part }) => named.some((kind) => kind === part));
-      if (missing.length > 0) throw partMissing(missing);
-    }
+    if (!plan.isDirect) await requireWholeDecision(parts, found, named, plan);
     return await decide(parts, leased, { whole, found }, { ...plan, budget });
   } finally {
     await leased.release();
   }
 }
 
-export async function refuseIfHeld(parts: Parts, { sessionId, owners }: FoundSession): Promise<void> {
-  if (isHeld(await readHolds(parts.journals), sessionId, owners)) throw legalHold();
+export function refuseIfHeld(parts: Parts, session: FoundSession): Promise<void> {
+  return refuseHeld(parts.journals, session);
+}
+
+/**
+ * A delete that has begun is finished only with all the hosts that it names. And a history stays while its stamp is
+ * the only record of a host that was not given, or the next call could not tell that it is incomplete.
+ */
+async function requireWholeDecision(
+  parts: Parts,
+  found: FoundSession,
+  named: readonly string[],
+  { request, from }: DeletePlan,
+): Promise<void> {
+  const stamped = from !== 'pending' && from.includes('store') ? found.joinedHosts : [];
+  if ([...named, ...stamped].every((kind) => parts.cores.some((core) => core.kind === kind))) return;
+  const missing = (await parts.missing(request, [found])).filter(
+    ({ part, location }) =>
+      named.includes(part) || (stamped.includes(part) && location === undefined && from.includes(part)),
+  );
+  if (missing.length > 0) throw partMissing(missing);
 }
 
 /** First what an earlier call began, then what is left of this one's. */

@@ -29,6 +29,8 @@ export function portOn(base: HostBase): PortOnHost {
 async function takeLease(core: HostCore, sessionId: string): Promise<HostLease> {
   const log = await core.lease(sessionId);
   let link: HostLink | undefined;
+  // A cache can be had again, so its damage never keeps a session shut.
+  const startsCold = core.kind === 'cache' && log.exists && log.found?.header?.sessionId !== sessionId;
   return {
     kind: core.kind,
     tornBytes: await log.tornBytes(),
@@ -36,11 +38,18 @@ async function takeLease(core: HostCore, sessionId: string): Promise<HostLease> 
 
     check(incarnation) {
       if (log.foundIntent()) throw deletePending();
-      if (!log.exists || identityIn(log.header).incarnation === incarnation) return;
+      if (!log.exists || startsCold || identityIn(log.header).incarnation === incarnation) return;
       throw historyGone(core.kind);
     },
 
     async join(session) {
+      if (startsCold) {
+        await log.remove();
+        session.warn(
+          'cache_corrupted',
+          "The cache's header was damaged, so the cache starts empty. The history is not affected.",
+        );
+      }
       if (!log.exists) await log.create({ attributes: session.identity });
       link = await core.parts.join(log, session);
       return link;

@@ -213,9 +213,10 @@ class Erasure {
     );
     if (unrecorded.length > 0) {
       const erasures = (await this.#ledger.read()).filter(({ body }) => body.kind === 'erasure');
-      const stillThere = (await this.#parts.findAll()).map((session) =>
-        hashes.session(this.#ledger.subjectOf(session)),
-      );
+      // One whose delete has just failed may only seem to be gone.
+      const failed = new Set(this.#outcomes.failed.map(({ sessionId }) => sessionId));
+      const left = [...(await this.#parts.findAll()), ...this.#seen.filter(({ sessionId }) => failed.has(sessionId))];
+      const stillThere = left.map((session) => hashes.session(session));
       unrecorded = without(unrecorded, [...erasures.flatMap(({ body }) => body.sessions), ...stillThere]);
     }
     return { unrecorded, hasNote: true };

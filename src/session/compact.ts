@@ -29,11 +29,12 @@ const UNCHANGED: CompactResult = Object.freeze({ compacted: false, removedMessag
 
 /** Replaces the older history with the model's summary of it. Unless the summary is whole, nothing changes. */
 export async function compact(agent: Agent, signal: AbortSignal, options: CompactOptions): Promise<CompactResult> {
-  agent.history.requireRewritable();
+  await agent.history.admitRewrite();
   const cut = findCut(agent.history.messages, options.keepTurns);
   if (cut === 0 || signal.aborted) return UNCHANGED;
   try {
     const summary = await summaryBefore({ agent, phase: 'idle_operation', signal }, cut, options.instructions);
+    await agent.history.admitRewrite();
     if (signal.aborted) return UNCHANGED;
     rewrite(agent, summary, cut);
     return { compacted: true, removedMessages: cut };

@@ -103,13 +103,19 @@ export class History {
   }
 
   /** Throws where dropping messages would keep them from the session's archive for good. */
-  requireRewritable(): void {
+  #requireArchive(): void {
     if (this.archive !== 'missing') return;
     throw new TansrSdkError(
       'part_missing',
       'The session was opened without its archive, which may lack the messages that this would drop. ' +
         'Nothing was changed. Open it with its archive host, and try again.',
     );
+  }
+
+  /** Before a compaction or a rewind: where no archive keeps what they drop, they delete it, which a legal hold stops. */
+  async admitRewrite(): Promise<void> {
+    this.#requireArchive();
+    if (this.archive === 'none') await this.#parts.historyLease?.refuseIfHeld?.();
   }
 
   /** Only between turns: the archive gets a turn's messages when it ends. */
@@ -156,7 +162,7 @@ export class History {
   }
 
   #replace(messages: Message[], reason: HistoryCommitMeta['reason'], tell: (link: HostLink) => void): void {
-    this.requireRewritable();
+    this.#requireArchive();
     this.#messages = messages;
     this.#snapshot = undefined;
     this.#rewrites += 1;

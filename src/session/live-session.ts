@@ -109,6 +109,7 @@ export class LiveSession implements Session {
       const { messageCount } = options;
       // Also once the session has closed: the prompts queued behind it are saved, and belong after the cut.
       return this.#enqueue(async () => {
+        await history.admitRewrite();
         const removedMessages = history.rewind(messageCount);
         if (removedMessages > 0) events.emit({ type: 'session.rewound', removedMessages });
         return { removedMessages };

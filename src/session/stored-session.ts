@@ -6,7 +6,8 @@ import type { Message } from '../model/messages.js';
 import { readMeta, type HistoryLease } from '../store/borrowed.js';
 import { builtInOf, unwrapped } from '../store/built-in.js';
 import { findMissing, linkParts, mayServe, type GivenPart } from '../store/known-parts.js';
-import { incarnationOf, ownerOf, stamp, stampOf, type Owner } from '../store/ownership.js';
+import { refuseIfHeld } from '../store/legal-holds.js';
+import { ANONYMOUS, incarnationOf, ownerOf, stamp, stampOf, type Owner } from '../store/ownership.js';
 import type { SessionMeta, SessionStore, StoredMeta } from '../store/session-store.js';
 import type { EventStream } from './event-stream.js';
 import type { TornTail } from './events.js';
@@ -48,11 +49,13 @@ export async function openStored(
     { log: 'store', sizeBytes: historyLease.tornBytes },
     ...hostLeases.map(({ kind, tornBytes }) => ({ log: kind, sizeBytes: tornBytes })),
   ];
+  const owner = plan.owner ?? (record && ownerOf(record.meta)) ?? ANONYMOUS;
+  const journals = parts.flatMap(({ journal }) => journal ?? []);
   return {
-    historyLease,
+    historyLease: { ...historyLease, refuseIfHeld: () => refuseIfHeld(journals, { sessionId, owners: [owner] }) },
     messages: record?.messages,
     system: typeof system === 'string' ? system : undefined,
-    endUserId: (plan.owner ?? (record && ownerOf(record.meta)))?.endUserId ?? null,
+    endUserId: owner.endUserId,
     archive: await archiveStatus(store, parts, record?.meta),
     tornTails: tails.filter(({ sizeBytes }) => sizeBytes > 0),
 

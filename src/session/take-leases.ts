@@ -6,7 +6,7 @@ import { Budget, untilAborted } from '../lifecycle/budget.js';
 import type { Scope } from '../lifecycle/scope.js';
 import { ownMessages, type Message } from '../model/messages.js';
 import { leaseHistory, readMeta, type HistoryLease } from '../store/borrowed.js';
-import { decideOwner, incarnationOf, isSameOwner, notTheOwner, type Owner } from '../store/ownership.js';
+import { ANONYMOUS, decideOwner, incarnationOf, isSameOwner, notTheOwner, type Owner } from '../store/ownership.js';
 import type { SessionMeta, SessionRecord, SessionStore } from '../store/session-store.js';
 import { ownerAcross, type HostLease, type SessionRequest } from './hosts.js';
 import { awaitClosing } from './open-sessions.js';
@@ -84,7 +84,7 @@ export function sessionExists(): TansrSdkError {
 function checkOwner({ owner, hosts }: Plan, meta: SessionMeta | undefined, hostLeases: readonly HostLease[]): void {
   if (!owner) return;
   const inHosts = hostLeases.map((lease) => lease.owner);
-  const hostsOwn = ownerAcross(hosts, undefined) ?? { applicationScopeId: null, endUserId: null };
+  const hostsOwn = ownerAcross(hosts, undefined) ?? ANONYMOUS;
   const recorded = [meta && decideOwner(meta, inHosts, hostsOwn), ...inHosts].filter((one) => one !== undefined);
   // Without a host there is no scope to be in.
   const owners = hosts.length > 0 ? recorded : recorded.map((one) => ({ ...one, applicationScopeId: null }));

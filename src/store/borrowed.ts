@@ -12,6 +12,8 @@ export interface HistoryLease {
   /** The store's own `flush`, if it has one. It writes nothing new, so it may follow `release`. */
   flush(options: BudgetOptions): Promise<boolean | undefined>;
   deleteHistory(): Promise<void>;
+  /** `legal_hold` if the session is held now. Set for an open session. */
+  refuseIfHeld?(): Promise<void>;
   release(): Promise<void>;
 }
 

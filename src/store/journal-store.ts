@@ -20,7 +20,7 @@ import {
   writeHistory,
 } from './history-log.js';
 import { isHeld, legalHold, readHolds } from './legal-holds.js';
-import { attributesOf, decideOwner } from './ownership.js';
+import { ANONYMOUS, attributesOf, decideOwner } from './ownership.js';
 import type { CommitOptions, SessionMeta, SessionStore } from './session-store.js';
 
 /** A store on the journal. Each write is durable when it resolves; it holds nothing once its sessions are closed. */
@@ -74,7 +74,7 @@ export function storeOn(journal: Journal, isPlainByDefault: boolean): JournalSto
     const holds = await readHolds([journal]);
     if (holds.length === 0 || !log.exists) return;
     const details = await untilDamage(async () => log.details as Details);
-    const owners = details ? [decideOwner(details, [], { applicationScopeId: null, endUserId: null })] : [];
+    const owners = details ? [decideOwner(details, [], ANONYMOUS)] : [];
     if (isHeld(holds, log.sessionId, owners) && (await untilDamage(() => log.read(countMessages))) !== 0)
       throw legalHold();
   };

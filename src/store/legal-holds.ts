@@ -48,6 +48,13 @@ export function isHeld(holds: readonly StoredHold[], sessionId: string, owners: 
   });
 }
 
+export async function refuseIfHeld(
+  journals: readonly Journal[],
+  { sessionId, owners }: { readonly sessionId: string; readonly owners: readonly Owner[] },
+): Promise<void> {
+  if (isHeld(await readHolds(journals), sessionId, owners)) throw legalHold();
+}
+
 export function legalHold(): TansrSdkError {
   return new TansrSdkError('legal_hold', 'The session is under a legal hold, and was left as it is. See holds().');
 }

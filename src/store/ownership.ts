@@ -9,6 +9,8 @@ export type Owner = {
   readonly endUserId: string | null;
 };
 
+export const ANONYMOUS: Owner = { applicationScopeId: null, endUserId: null };
+
 /** Whose a session is, and which of the sessions that have had its id. */
 export type Identity = Owner & { readonly incarnation: string };
 
