@@ -1,10 +1,10 @@
 import { EventEmitter, once } from 'node:events';
-import { describe, expect, test } from '@jest/globals';
-import { installElectronQuit, installShutdownHooks, shutdown } from '../../src/extensions/index.js';
+import { describe, expect, jest, test } from '@jest/globals';
+import { createHosts, installElectronQuit, installShutdownHooks, shutdown } from '../../src/extensions/index.js';
 import { createSession } from '../../src/index.js';
-import { gate } from '../support/basics.js';
+import { gate, temporaryDirectory } from '../support/basics.js';
 import { runScript } from '../support/fixture-process.js';
-import { failWith, hooked, outcomeOf, stallingModel, textsOf, world } from '../support/world.js';
+import { failWith, hooked, memoryStore, outcomeOf, stallingModel, textsOf, world } from '../support/world.js';
 
 const storedIn = async (app) => textsOf((await app.store.get('s')).messages);
 
@@ -128,6 +128,40 @@ describe('installShutdownHooks', () => {
     expect(await storedIn(app)).toEqual(['hi', 'half a']);
   });
 
+  const unsaved = (status) => new RegExp(`^@tansr/sdk: the shutdown ended as ${status} \\(.*two lines/.*\\n$`);
+
+  test.each([
+    ['work', {}, 143, /^$/],
+    ['fail', {}, 1, unsaved('failed')],
+    ['hang', { timeoutMs: 200 }, 1, unsaved('timeout')],
+    ['fail', { receipt: 'taken' }, 143, /^$/],
+    ['fail', { receipt: 'dropped' }, 1, unsaved('failed')],
+  ])('where commits %s, with %j, it exits with %i, and no loss goes untold', async (commits, options, code, line) => {
+    const args = [temporaryDirectory(), commits, JSON.stringify(options)];
+    const { child, printed, ended } = runScript('__tests__/fixtures/signalled-store.mjs', args);
+    await printed('ready');
+    child.kill('SIGTERM');
+    expect(await ended).toMatchObject({ code, stderr: expect.stringMatching(line) });
+  });
+
+  test('by default, a store that hangs is reported within 25 seconds', async () => {
+    jest.useFakeTimers({ doNotFake: ['nextTick', 'setImmediate', 'queueMicrotask'] });
+    const exit = jest.spyOn(process, 'exit').mockImplementation(() => {});
+    const error = jest.spyOn(process.stderr, 'write').mockImplementation(() => true);
+    const hosts = createHosts({ store: { ...memoryStore(), commit: () => gate().opened } });
+    const uninstall = installShutdownHooks({ hosts });
+    try {
+      await (await hosts.open()).append([{ role: 'user', blocks: [] }]);
+      process.listeners('SIGTERM').at(-1)('SIGTERM');
+      await jest.advanceTimersByTimeAsync(25_000);
+      expect([exit.mock.calls, error.mock.calls]).toEqual([[[1]], [[expect.stringContaining('ended as timeout')]]]);
+    } finally {
+      uninstall();
+      jest.useRealTimers();
+      jest.restoreAllMocks();
+    }
+  });
+
   test('its uninstaller leaves no listener', () => {
     const count = () => process.listenerCount('SIGINT') + process.listenerCount('SIGTERM');
     const before = count();
@@ -173,6 +207,31 @@ describe('installElectronQuit', () => {
       expect(await outcomeOf(app.cache.list())).toBe('host_disposed');
     },
   );
+
+  test.each([
+    ['made later', 'query-session-end', (app, window) => app.emit('browser-window-created', {}, window)],
+    ['made earlier, and then used', 'query-session-end', (app, window) => app.emit('browser-window-blur', {}, window)],
+    ['that is given', 'query-session-end', undefined],
+    ['that is not asked first', 'session-end', undefined],
+  ])('a Windows logout, told to a window %s, saves the turn and quits once', async (_, name, announce) => {
+    const app = world();
+    const client = stallingModel(['part']);
+    (await app.open('s', { client })).send('hi');
+    await client.reached;
+    const electron = new App();
+    const windows = [new EventEmitter(), new EventEmitter()];
+    const options = { hosts: createHosts({ hosts: app.hosts }), onIncomplete: () => 'cancel' };
+    const uninstall = installElectronQuit(electron, announce ? options : { ...options, windows });
+    for (const window of windows) announce?.(electron, window);
+
+    const preventDefault = jest.fn();
+    for (const window of windows) window.emit(name, { preventDefault });
+    expect(preventDefault).toHaveBeenCalledTimes(name === 'session-end' ? 0 : 2);
+    await once(electron, 'quit');
+    expect([await storedIn(app), electron.quits]).toEqual([['hi', 'part'], 1]);
+    uninstall();
+    expect([electron, ...windows].flatMap((emitter) => emitter.eventNames())).toEqual([]);
+  });
 
   test("'wait' goes on waiting for the same sessions", async () => {
     const work = gate();

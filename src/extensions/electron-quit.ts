@@ -1,14 +1,10 @@
 import { setImmediate } from 'node:timers/promises';
+import { keepSessions } from '../host/keep-sessions.js';
 import { basesOf } from '../host/registry.js';
-import { shutdownRules, type ShutdownOptions } from '../host/shutdown-options.js';
+import { FORCED_SHUTDOWN, shutdownRules, type ShutdownOptions } from '../host/shutdown-options.js';
 import { runShutdown, type ShutdownReceipt } from '../host/shutdown.js';
-import { callback, checkOptions, required, withMethods } from '../input/options.js';
-import { keepSessions } from './keep-sessions.js';
-import { FORCED_SHUTDOWN } from './shutdown-hooks.js';
-
-interface QuitEvent {
-  preventDefault(): void;
-}
+import { callback, checkOptions, listOf, required, withMethods } from '../input/options.js';
+import { onSessionEnd, type QuitEvent } from './electron-windows.js';
 
 /** What is used of Electron's `app`. */
 export interface ElectronApp {
@@ -19,23 +15,29 @@ export interface ElectronApp {
 
 export type QuitChoice = 'wait' | 'force' | 'cancel';
 
-export interface ElectronQuitOptions extends Omit<ShutdownOptions, 'force'> {
+export interface ElectronQuitOptions extends Omit<ShutdownOptions, 'force' | 'forceSignal'> {
+  /** `BrowserWindow.getAllWindows()`, if there are any yet. Only windows hear that Windows is shutting down. */
+  readonly windows?: readonly object[];
   /** Asked whenever the cleanup has not completed. Anything but `'wait'` or `'force'`, a throw included, cancels the quit. */
   readonly onIncomplete: (receipt: ShutdownReceipt) => QuitChoice | PromiseLike<QuitChoice>;
 }
 
-const { force: _force, ...unforcedRules } = shutdownRules;
+const { force: _force, forceSignal: _forceSignal, ...unforcedRules } = shutdownRules;
+const windows = listOf(withMethods("Electron's window", 'on', 'removeListener'));
 
-/** Holds `before-quit` until `shutdown` completes, or the user chooses to force it. Returns an uninstaller. */
+/**
+ * Holds a quit, or Windows' shutdown or logout, until `shutdown` completes or the user chooses to force it. Returns an
+ * uninstaller.
+ */
 export function installElectronQuit(app: ElectronApp, options: ElectronQuitOptions): () => void {
   withMethods("Electron's app", 'on', 'removeListener', 'quit')(app, 'installElectronQuit.app');
-  checkOptions('installElectronQuit', options, { ...unforcedRules, onIncomplete: required(callback) });
+  checkOptions('installElectronQuit', options, { ...unforcedRules, windows, onIncomplete: required(callback) });
   const settings = keepSessions(options);
   let state: 'watching' | 'cleaning' | 'done' = 'watching';
 
-  const onBeforeQuit = (event: QuitEvent): void => {
+  const onBeforeQuit = (event?: QuitEvent): void => {
     if (state === 'done') return;
-    event.preventDefault();
+    event?.preventDefault();
     if (state === 'cleaning') return;
     state = 'cleaning';
     void cleanUp(settings)
@@ -47,7 +49,11 @@ export function installElectronQuit(app: ElectronApp, options: ElectronQuitOptio
       });
   };
   app.on('before-quit', onBeforeQuit);
-  return () => void app.removeListener('before-quit', onBeforeQuit);
+  const stopWatching = onSessionEnd(app, options.windows ?? [], onBeforeQuit);
+  return () => {
+    app.removeListener('before-quit', onBeforeQuit);
+    stopWatching();
+  };
 }
 
 async function cleanUp(options: ElectronQuitOptions): Promise<boolean> {
@@ -59,7 +65,7 @@ async function cleanUp(options: ElectronQuitOptions): Promise<boolean> {
     const choice = await options.onIncomplete(receipt);
     if (choice === 'wait') continue;
     if (choice !== 'force') return false;
-    await runShutdown({ ...options, ...FORCED_SHUTDOWN }, { keepHostsUnlessDrained: false });
+    await runShutdown({ ...options, ...FORCED_SHUTDOWN });
     return true;
   }
 }

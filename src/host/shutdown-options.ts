@@ -1,4 +1,5 @@
 import {
+  abortSignal,
   boolean,
   duration,
   invalidOption,
@@ -9,11 +10,14 @@ import {
   type Rules,
 } from '../input/options.js';
 import { hostList, sessionHost, type HostList, type SessionHost } from '../session/hosts.js';
+import type { DrainOptions } from '../lifecycle/receipt.js';
 import type { Session } from '../session/session.js';
 import { deleteRules, type DeleteRequest } from './delete-request.js';
+import type { ServerLike } from './shutdown-servers.js';
 
 interface McpHostLike {
   dispose(): Promise<unknown>;
+  drain?(options: DrainOptions): Promise<unknown>;
 }
 
 export interface ShutdownDelete extends DeleteRequest {
@@ -22,6 +26,8 @@ export interface ShutdownDelete extends DeleteRequest {
 }
 
 export interface ShutdownOptions {
+  /** What `startServer` gave. Each closes its own sessions, before the hosts close the rest. */
+  readonly servers?: ServerLike | readonly ServerLike[];
   readonly hosts?: HostList;
   /** Sessions that hold none of the hosts. It is read when the shutdown begins, so it may be a live `Set`. */
   readonly sessions?: Iterable<Session> | (() => Iterable<Session>);
@@ -33,14 +39,23 @@ export interface ShutdownOptions {
   readonly timeoutMs?: number;
   /** How long running turns may go on before they are aborted. Default 0; at most two thirds of `timeoutMs`. */
   readonly graceMs?: number;
-  /** Force the sessions that have not settled within their share of the time. */
+  /** Force the sessions and MCP hosts that have not settled within their share of the time. */
   readonly force?: boolean;
+  /** When it aborts, the grace and the waiting end, and what is left is forced within about a second. */
+  readonly forceSignal?: AbortSignal;
 }
 
+/** What a user who has asked to stop waiting still waits: enough to kill MCP servers and give back leases. */
+export const FORCED_SHUTDOWN: ShutdownOptions = { force: true, graceMs: 0, timeoutMs: 1000 };
+
 export const sessionList: Rule = listOf(withMethods('a session', 'idle', 'closeAsync'));
-const mcpHost = withMethods('an MCP host', 'dispose');
+const oneOrMany =
+  (one: Rule): Rule =>
+  (value, path) =>
+    (Array.isArray(value) ? listOf(one) : one)(value, path);
 
 export const shutdownRules: Rules<ShutdownOptions> = {
+  servers: oneOrMany(withMethods('what startServer() resolves with', 'drain', 'stop')),
   hosts: hostList,
   sessions: (value, path) => {
     if (typeof value === 'function') return;
@@ -48,9 +63,10 @@ export const shutdownRules: Rules<ShutdownOptions> = {
     if (typeof value === 'object' && value !== null && Symbol.iterator in value && !('next' in value)) return;
     throw invalidOption(path, 'must be an array or a Set of sessions, or a function that gives them');
   },
-  mcp: (value, path) => (Array.isArray(value) ? listOf(mcpHost) : mcpHost)(value, path),
+  mcp: oneOrMany(withMethods('an MCP host', 'dispose')),
   deletes: listOf(shape({ ...deleteRules, host: sessionHost })),
   timeoutMs: duration,
   graceMs: duration,
   force: boolean,
+  forceSignal: abortSignal,
 };

@@ -1,5 +1,5 @@
-import type { ShutdownOptions } from '../host/shutdown-options.js';
 import type { Session } from '../session/session.js';
+import type { ShutdownOptions } from './shutdown-options.js';
 
 /**
  * Options for a shutdown that may run more than once. Apps drop a session from their set when it closes, and a later
