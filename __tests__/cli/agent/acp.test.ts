@@ -4,7 +4,7 @@ import { Readable, Writable } from 'node:stream';
 import { client, methods, ndJsonStream, PROTOCOL_VERSION } from '@agentclientprotocol/sdk';
 import { expect, test } from '@jest/globals';
 import { gate } from '../../support/basics.js';
-import { notesServer, workspace, WRITE } from './workspace.js';
+import { LONG_PROMPTS, notesServer, SMALL_WINDOW, workspace, WRITE } from './workspace.js';
 
 const { session } = methods.agent;
 const notes = {
@@ -170,4 +170,40 @@ test('each failure is an error with our message and code, and the agent goes on'
   await expect(zed.agent.request(session.prompt, { sessionId, prompt: audio })).rejects.toMatchObject({ code: -32602 });
   expect(await zed.prompt(sessionId, WRITE)).toEqual({ stopReason: 'max_turn_requests' });
   expect((await zed.hangUp()).code).toBe(0);
+});
+
+test('a refusal is one whichever way it comes, and a load shows only what was said', async () => {
+  const place = await workspace();
+  const zed = await editor(place);
+  const sessionId = await zed.open();
+  expect(await zed.prompt(sessionId, 'block')).toEqual({ stopReason: 'refusal' });
+  expect(await zed.prompt(sessionId, 'refuse')).toEqual({ stopReason: 'refusal' });
+  zed.told();
+  await zed.agent.request(session.load, { sessionId, cwd: place.cwd, mcpServers: [] });
+  expect(zed.told()).toEqual(['user_message_chunk: block', 'user_message_chunk: refuse', 'agent_message_chunk: I was']);
+});
+
+test('a file reaches the model, and a load gives it back', async () => {
+  const place = await workspace();
+  const zed = await editor(place);
+  const sessionId = await zed.open();
+  const file = { mimeType: 'application/pdf', blob: Buffer.from('%PDF-1.4').toString('base64') };
+  const prompt = [{ type: 'resource', resource: { uri: 'file:///home/my%20plan.pdf', ...file } }];
+  await zed.agent.request(session.prompt, { sessionId, prompt });
+  expect(place.requests[0].body.messages.at(-1).content).toMatchObject([
+    { file: { filename: 'my plan.pdf', file_data: `data:application/pdf;base64,${file.blob}` } },
+  ]);
+  zed.told();
+  await zed.agent.request(session.load, { sessionId, cwd: place.cwd, mcpServers: [] });
+  expect(zed.updates[0].content).toEqual({
+    type: 'resource',
+    resource: { uri: 'attachment:///my%20plan.pdf', ...file },
+  });
+});
+
+test('a conversation that outgrows the window goes on, and the editor is warned', async () => {
+  const zed = await editor(await workspace(SMALL_WINDOW));
+  const sessionId = await zed.open();
+  for (const prompt of LONG_PROMPTS) expect(await zed.prompt(sessionId, prompt)).toEqual({ stopReason: 'end_turn' });
+  expect(zed.told()).toContainEqual(expect.stringMatching(/^agent_thought_chunk: Warning: .*summary/));
 });

@@ -1,6 +1,9 @@
+import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from '@jest/globals';
-import { fixture, workspace, WRITE } from './workspace.js';
+import { createHosts } from '../../../src/extensions/index.js';
+import { testKey } from '../../support/basics.js';
+import { fixture, LONG_PROMPTS, SMALL_WINDOW, workspace, WRITE } from './workspace.js';
 
 const TERMINAL = { NODE_OPTIONS: `--import ${pathToFileURL(fixture('agent-as-terminal.mjs')).href}` };
 const CTRL_C = '\x03';
@@ -115,4 +118,56 @@ test("a sub-agent's tool is asked about like any other", async () => {
   chat.type('y\r');
   await chat.until('stdout', 'Result: written');
   expect(read('notes.txt')).toBe('x');
+});
+
+test('/rewind takes back whole turns, and nothing when it is asked for too many', async () => {
+  const { start, savedTexts } = await workspace();
+  const chat = start(['chat', '--session', 's']);
+  chat.child.stdin.end('one\ncall absent {}\nthree\n/rewind 4\n/rewind all\n/rewind 2\n/rewinding\nfour\n/rewind\n');
+  const { code, stderr } = await chat.ended;
+  expect([code, stderr]).toEqual([
+    0,
+    expect.stringMatching(/has 3 turns.*Give the number.*back 2 turns.*back 1 turn/s),
+  ]);
+  expect(await savedTexts('s')).toEqual(['one', 'You said: one', '/rewinding', 'You said: /rewinding']);
+});
+
+test('/compact replaces the earlier turns with a summary', async () => {
+  const { start, savedTexts } = await workspace(SMALL_WINDOW);
+  const chat = start(['chat', '--session', 's']);
+  chat.child.stdin.end('/compact\none\ntwo\n/compact keep the names\n');
+  expect((await chat.ended).stderr).toMatch(/Nothing was compacted.*Replaced 2 earlier messages/s);
+  expect(await savedTexts('s')).toEqual([expect.stringContaining('Noted.'), 'two', 'Noted.']);
+});
+
+test('a chat that outgrows the window is compacted by itself, and says so', async () => {
+  const { start } = await workspace(SMALL_WINDOW);
+  const chat = start(['chat']);
+  chat.child.stdin.end(LONG_PROMPTS.join('\n'));
+  expect(await chat.ended).toMatchObject({
+    code: 0,
+    stdout: 'Noted.\n'.repeat(LONG_PROMPTS.length),
+    stderr: expect.stringMatching(/Warning: .*history_summarized.*with a summary/s),
+  });
+});
+
+test('a refusal is named as one, and the chat goes on', async () => {
+  const { start } = await workspace();
+  const chat = start(['chat']);
+  chat.child.stdin.end('refuse\nblock\nfine\n');
+  const { stdout, stderr } = await chat.ended;
+  expect(stderr).toMatch(/The model refused.*content policy/s);
+  expect(stdout).toMatch(/fine\n$/);
+});
+
+test('a chat whose session is erased ends, and does not say that it is saved', async () => {
+  const { start, cwd } = await workspace();
+  const chat = start(['chat', '--session', 's']);
+  chat.type('one\n');
+  await chat.until('stdout', 'You said: one\n');
+  await using hosts = createHosts({ directory: join(cwd, 'data'), key: testKey(), authorize: () => true });
+  expect((await hosts.erase({ sessionIds: ['s'] })).erased).toEqual(['s']);
+  const { code, stderr } = await chat.ended;
+  expect([code, stderr]).toEqual([1, expect.stringContaining('closed from outside')]);
+  expect(stderr).not.toContain('Saved');
 });

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
+import { modelEndpoint, refuse } from '../../support/model-endpoint.js';
 import { fixture, workspace, WRITE } from './workspace.js';
 
 test('run prints the reply alone, and a later run goes on with the saved session', async () => {
@@ -145,6 +146,7 @@ test.each([
   [['run', 'hi'], { TANSR_BASE_URL: '' }, 'TANSR_BASE_URL'],
   [['run', 'hi', '--model-url', 'localhost:8080'], {}, '--model-url'],
   [['run', 'hi'], { TANSR_TOKEN: '' }, 'TANSR_TOKEN'],
+  [['run', 'hi'], { TANSR_TOKEN: '', TANSR_BACKEND_TOKEN: 'backend-secret' }, 'TANSR_TOKEN'],
   [['run', ' '], {}, 'prompt is empty'],
   [['run', 'hi', '--session', ''], {}, '--session'],
   [['run', 'hi', '--max-turns', '0'], {}, '--max-turns'],
@@ -161,4 +163,27 @@ test('resuming an unknown session fails, and asks the model nothing', async () =
   const { code, stderr } = await start(['run', 'hi', '--resume', 'unknown']).ended;
   expect({ code, requests }).toEqual({ code: 1, requests: [] });
   expect(stderr).toContain('session_not_found');
+});
+
+test.each([
+  ['refuse', 'The model refused'],
+  ['block', 'content policy'],
+])('a prompt that the provider answers with "%s" is no success', async (prompt, said) => {
+  const { start } = await workspace();
+  expect(await start(['run', prompt]).ended).toMatchObject({ code: 1, stderr: expect.stringContaining(said) });
+  const { code, stdout } = await start(['run', prompt, '--json']).ended;
+  expect([code, JSON.parse(stdout.trim().split('\n').at(-1)).refused]).toEqual([1, true]);
+});
+
+test("the model's token does not reach the backend, nor the backend's the model", async () => {
+  const { start, requests } = await workspace();
+  const backend = await modelEndpoint(
+    (response) => refuse(response, 403, 'no'),
+    () => undefined,
+  );
+  const command = start(['run', 'hi', '--base-url', backend.baseUrl], { TANSR_BACKEND_TOKEN: 'backend-secret' });
+  expect((await command.ended).code).toBe(0);
+  expect(backend.requests).toEqual([]);
+  expect(requests.map(({ headers }) => headers.authorization)).toEqual(['Bearer model-secret']);
+  expect(JSON.stringify(requests)).not.toContain('backend-secret');
 });

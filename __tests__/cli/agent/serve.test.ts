@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { workspace, WRITE } from './workspace.js';
+import { LONG_PROMPTS, SMALL_WINDOW, workspace, WRITE } from './workspace.js';
 
 const TANSR_SERVE_TOKEN = 'a-secret-of-some-length';
 
@@ -87,4 +87,16 @@ test('a port that is taken is a failure that says so', async () => {
   const { code, stderr } = await place.start(['serve', '--port', port], { TANSR_SERVE_TOKEN }).ended;
   expect(code).not.toBe(0);
   expect(stderr).toContain('EADDRINUSE');
+});
+
+test('a session that outgrows the window is compacted by itself, and its stream says so', async () => {
+  const { call } = await serve(await workspace(SMALL_WINDOW));
+  const { sessionId } = await (await call('', {})).json();
+  for (const prompt of LONG_PROMPTS) await call(`/${sessionId}/messages`, { prompt });
+  let events = '';
+  for await (const chunk of (await call(`/${sessionId}/events`)).body.pipeThrough(new TextDecoderStream())) {
+    if ((events += chunk).match(/turn\.(completed|aborted)/g)?.length === LONG_PROMPTS.length) break;
+  }
+  expect(events).toMatch(/session\.warning.*history_summarized.*session\.compacted/s);
+  expect(events).not.toContain('turn.aborted');
 });

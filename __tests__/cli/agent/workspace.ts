@@ -11,6 +11,9 @@ import { callDelta, delta, modelEndpoint, refuse, say, sse, stream } from '../..
 export const fixture = (name) => fileURLToPath(new URL(`../../fixtures/${name}`, import.meta.url));
 export const notesServer = fixture('agent-notes-server.mjs');
 export const WRITE = 'call mcp__notes__write {"text":"x"}';
+/** Together, but not alone, too long for a model with `SMALL_WINDOW`. */
+export const LONG_PROMPTS = ['a', 'b', 'c', 'd'].map((letter) => `${letter} `.repeat(1500).trim());
+export const SMALL_WINDOW = { window: 10_000 };
 
 const packageUrl = new URL('../../../package.json', import.meta.url);
 const bin = fileURLToPath(new URL(JSON.parse(readFileSync(packageUrl, 'utf8')).bin['tansr-hosts'], packageUrl));
@@ -21,13 +24,18 @@ afterEach(() => {
 });
 
 /**
- * A directory to run commands in, and a model that obeys the last line it is told: `call TOOL ARGS`, `fail`, or
- * `hold` (half a reply, until `held` opens). Anything else it repeats.
+ * A directory to run commands in, and a model that obeys the last line it is told: `call TOOL ARGS`, `fail`,
+ * `refuse`, `block`, or `hold` (half a reply, until `held` opens). Anything else it repeats. With a `window`, it refuses
+ * messages of more characters than that, and answers briefly.
  */
-export async function workspace() {
+export async function workspace({ window } = {}) {
   const cwd = temporaryDirectory();
   const held = gate();
-  const { baseUrl, requests } = await modelEndpoint((response, { body }) => obey(response, body.messages.at(-1), held));
+  const { baseUrl, requests } = await modelEndpoint((response, { body }) => {
+    if (!window) return obey(response, body.messages.at(-1), held);
+    if (JSON.stringify(body.messages).length <= window) return say(response, 'Noted.');
+    return refuse(response, 400, "This model's maximum context length is exceeded.");
+  });
   const read = (name) => (existsSync(join(cwd, name)) ? readFileSync(join(cwd, name), 'utf8') : '');
   const variables = {
     PATH: process.env.PATH,
@@ -70,6 +78,8 @@ function obey(response, { role, content }, held) {
   const [, tool, args] = /^call (\S+) (.*)$/.exec(order) ?? [];
   if (tool) return stream(response, callDelta(0, 'call_0', tool, args), delta({}, 'tool_calls')).end();
   if (order === 'fail') return refuse(response, 400, 'no such model');
+  if (order === 'refuse') return stream(response, delta({ content: 'I was' }), delta({}, 'content_filter')).end();
+  if (order === 'block') return refuse(response, 400, 'The prompt was filtered by our content management policy.');
   if (order !== 'hold') return say(response, `You said: ${text}`);
   stream(response, delta({ content: 'Half' }));
   void held.pass().then(() => response.end(sse(delta({ content: ' and whole' }), delta({}, 'stop'))));

@@ -1,13 +1,13 @@
-import { hasCode } from '../../errors.js';
 import type { Session, ToolCallBlock } from '../../index.js';
-import { Serial } from '../../lifecycle/serial.js';
 import { EXIT } from '../exit.js';
 import { note } from '../output.js';
 import { safeLine } from '../terminal.js';
 import type { AgentOptions, Assembly, SessionRequest } from './assembly.js';
+import { obey } from './chat-commands.js';
 import { chosenSession, type SessionChoice } from './chosen-session.js';
 import { runFrontEnd } from './command.js';
 import { eventsShown, follow } from './follow.js';
+import { hasCode } from './has-code.js';
 import { Keyboard } from './keyboard.js';
 import type { Stop } from './stop.js';
 import { Transcript } from './transcript.js';
@@ -35,8 +35,8 @@ class Chat {
   readonly #stop: Stop;
   readonly #keyboard: Keyboard;
   readonly #transcript = new Transcript();
-  readonly #questions = new Serial();
   readonly #alwaysAllowed = new Set<string>();
+  #lastQuestion: Promise<unknown> = Promise.resolve();
 
   constructor(stop: Stop) {
     this.#stop = stop;
@@ -51,16 +51,21 @@ class Chat {
       void follow(session, (event) => this.#transcript.show(event));
       const { length } = session.messages();
       note(
-        `Session ${session.sessionId}${length > 0 ? `, resumed after ${length} messages` : ''}. Ctrl-D or /exit leaves.`,
+        `Session ${session.sessionId}${length > 0 ? `, resumed after ${length} messages` : ''}. Commands: /rewind, /compact, /exit.`,
       );
 
       for (;;) {
         this.#stop.onInterrupt = () => this.#keyboard.discard();
-        const prompt = await this.#keyboard.read('> ', signal);
+        const prompt = await this.#keyboard.read('> ', session.signal);
         if (prompt === undefined || prompt.trim() === '/exit') break;
         if (prompt.trim() !== '') await this.#takeTurn(session, prompt);
       }
       this.#stop.onInterrupt = undefined;
+      if (session.signal.aborted && !signal.aborted) {
+        this.sessionId = undefined;
+        note('The session was closed from outside, as for an erasure.');
+        return EXIT.failed;
+      }
       await awaitBackgroundTasks(session, signal);
       return this.#stop.exitCode ?? EXIT.done;
     } finally {
@@ -76,17 +81,17 @@ class Chat {
       return true;
     };
     try {
-      await session.run(prompt);
+      await obey(session, prompt);
     } catch (error) {
-      // The turn never started. A prompt that is too long should not cost the whole conversation.
-      if (!hasCode(error, 'limit_exceeded')) throw error;
-      note(error.message);
+      // A prompt that is too long, or a compaction that fails, should not cost the whole conversation.
+      if (!hasCode(error, 'limit_exceeded', 'model_error', 'session_closed')) throw error;
+      if (!session.signal.aborted) note(error.message);
     }
     await eventsShown();
   }
 
   #permit({ name, args }: ToolCallBlock, signal: AbortSignal): Promise<'allow' | 'deny'> {
-    return this.#questions.run(undefined, async () => {
+    const decision = this.#lastQuestion.then(async () => {
       if (this.#alwaysAllowed.has(name)) return 'allow';
       await eventsShown();
       this.#transcript.endLine();
@@ -97,5 +102,7 @@ class Chat {
       if (['a', 'always'].includes(answer)) this.#alwaysAllowed.add(name);
       return ['y', 'yes', 'a', 'always'].includes(answer) ? 'allow' : 'deny';
     });
+    this.#lastQuestion = decision.catch(() => {});
+    return decision;
   }
 }

@@ -1,4 +1,4 @@
-import { identifier } from '../../input/options.js';
+import { usageError } from '../exit.js';
 import type { SessionRequest } from './assembly.js';
 
 export interface SessionChoice {
@@ -10,6 +10,7 @@ export interface SessionChoice {
 export function chosenSession({ resume, session }: SessionChoice): Pick<SessionRequest, 'mode' | 'sessionId'> {
   const sessionId = resume ?? session;
   if (sessionId === undefined) return { mode: 'fresh' };
-  identifier(sessionId, 'The id of --resume or --session');
+  if (!/^.{1,256}$/su.test(sessionId))
+    throw usageError('The id of --resume or --session must have 1 to 256 characters.');
   return { mode: resume === undefined ? 'auto' : 'resume', sessionId };
 }

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { addDataOptions } from '../data.js';
+import { addDataOptions } from '../data-options.js';
 import type { AgentOptions } from './assembly.js';
 import type { ChatOptions } from './chat.js';
 import type { RunOptions } from './run.js';

@@ -1,14 +1,12 @@
-import { TansrSdkError } from '../../errors.js';
-import type { AskUser, SessionEvent, TurnResult } from '../../index.js';
-import { MAX_VALUE_BYTES } from '../../input/json.js';
-import { invalidOption } from '../../input/options.js';
-import { EXIT } from '../exit.js';
+import { TansrSdkError, type AskUser, type SessionEvent, type TurnResult } from '../../index.js';
+import { EXIT, usageError } from '../exit.js';
 import { note } from '../output.js';
 import { safeJson } from '../terminal.js';
 import type { AgentOptions } from './assembly.js';
 import { chosenSession, type SessionChoice } from './chosen-session.js';
 import { runFrontEnd } from './command.js';
 import { eventsShown, follow } from './follow.js';
+import { isRefusal } from './refusal.js';
 import { Transcript } from './transcript.js';
 import { awaitBackgroundTasks } from './waiting.js';
 
@@ -16,11 +14,13 @@ export interface RunOptions extends AgentOptions, SessionChoice {
   readonly json?: boolean;
 }
 
-/** One turn, for scripts. The exit code is 0 only if the turn completed and is saved. */
+const MAX_PROMPT_BYTES = 32 * 2 ** 20;
+
+/** One turn, for scripts. The exit code is 0 only if the turn completed, was not refused, and is saved. */
 export async function run(argument: string, options: RunOptions): Promise<void> {
   const chosen = chosenSession(options);
   const prompt = argument === '-' ? await readStandardInput() : argument;
-  if (prompt.trim() === '') throw invalidOption('The prompt', 'is empty. Give some text');
+  if (prompt.trim() === '') throw usageError('The prompt is empty. Give some text.');
   const transcript = new Transcript();
   const show = options.json ? printJson : (event: SessionEvent): void => transcript.show(event);
   let turn: (TurnResult & { sessionId: string }) | undefined;
@@ -31,14 +31,15 @@ export async function run(argument: string, options: RunOptions): Promise<void> 
       void follow(session, show);
       turn = { sessionId: session.sessionId, ...(await session.run(prompt)) };
       await eventsShown();
-      if (turn.reason !== 'completed') return stop.exitCode ?? EXIT.failed;
+      if (turn.reason !== 'completed' || isRefusal(turn)) return stop.exitCode ?? EXIT.failed;
       await awaitBackgroundTasks(session, stop.signal);
       return stop.exitCode ?? EXIT.done;
     },
     ended({ status }) {
       if (!turn) return;
       const { sessionId, reason, stopReason, finalText, usage } = turn;
-      if (options.json) printJson({ type: 'result', sessionId, reason, stopReason, finalText, usage, cleanup: status });
+      const result = { sessionId, reason, stopReason, refused: isRefusal(turn), finalText, usage, cleanup: status };
+      if (options.json) printJson({ type: 'result', ...result });
       else note(`Session ${sessionId}`);
     },
   });
@@ -59,7 +60,8 @@ async function readStandardInput(): Promise<string> {
   let sizeBytes = 0;
   for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
     sizeBytes += chunk.length;
-    if (sizeBytes > MAX_VALUE_BYTES) throw new TansrSdkError('limit_exceeded', 'The prompt is over 32 MiB. Send less.');
+    if (sizeBytes > MAX_PROMPT_BYTES)
+      throw new TansrSdkError('limit_exceeded', 'The prompt is over 32 MiB. Send less.');
     chunks.push(chunk);
   }
   return new TextDecoder().decode(Buffer.concat(chunks));

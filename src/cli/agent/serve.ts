@@ -1,8 +1,6 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
-import { once } from 'node:events';
-import { invalidOption } from '../../input/options.js';
 import { startServer, type Server } from '../../serve/index.js';
-import { describeError, EXIT } from '../exit.js';
+import { describeError, EXIT, usageError } from '../exit.js';
 import { count, note } from '../output.js';
 import type { AgentOptions } from './assembly.js';
 import { runFrontEnd } from './command.js';
@@ -17,7 +15,7 @@ export interface ServeOptions extends AgentOptions {
 export async function serve(options: ServeOptions): Promise<void> {
   const token = process.env.TANSR_SERVE_TOKEN ?? '';
   if (!/^[!-~]{16,}$/.test(token)) {
-    throw invalidOption('TANSR_SERVE_TOKEN', 'must be set to a secret of 16 or more ASCII characters, without spaces');
+    throw usageError('TANSR_SERVE_TOKEN must be set to a secret of 16 or more ASCII characters, without spaces.');
   }
   const expected = digest(token);
   const isBearer = (request: Request): boolean => {
@@ -36,18 +34,14 @@ export async function serve(options: ServeOptions): Promise<void> {
         onError: (error) => note(describeError(error)),
       });
       process.stdout.write(`Listening on ${server.url}\n`);
-      if (!stop.signal.aborted) await once(stop.signal, 'abort');
-
+      await stop.requested();
       note('Stopping: new work is refused.');
-      const { interrupted } = await server.drain({ timeoutMs: options.graceMs, signal: stop.forced });
-      if (interrupted.length > 0)
-        note(`Interrupted ${count(interrupted.length, 'turn')}. --grace-ms allows more time.`);
       return EXIT.done;
     },
-    async release(budget) {
-      // The shutdown that follows has the same sessions, and reports whatever this receipt leaves unfinished.
-      await server?.settleResources(budget);
-      await server?.close();
+    stopping: () => ({ servers: server, graceMs: options.graceMs }),
+    ended({ servers }) {
+      const { length } = servers.flatMap(({ interrupted }) => interrupted);
+      if (length > 0) note(`Interrupted ${count(length, 'turn')}. --grace-ms allows more time.`);
     },
   });
 }

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { constants } from 'node:os';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
@@ -27,6 +28,10 @@ export class Stop {
   /** As a shell would report the signal that came first, if one did. */
   get exitCode(): number | undefined {
     return this.#exitCode;
+  }
+
+  async requested(): Promise<void> {
+    if (!this.signal.aborted) await once(this.signal, 'abort');
   }
 
   receive(name: NodeJS.Signals): void {

@@ -1,6 +1,5 @@
 import type { AbortReason, SessionEvent, ToolContent } from '../../index.js';
-import { textOf } from '../../model/messages.js';
-import { note } from '../output.js';
+import { count, note } from '../output.js';
 import { safeText } from '../terminal.js';
 
 const SUMMARY_LENGTH = 160;
@@ -11,6 +10,11 @@ const ENDINGS: Record<AbortReason, string | undefined> = {
   max_turns: 'Stopped at the limit of model requests. Raise it with --max-turns.',
   model_error: undefined, // Its `turn.error` has said why.
 };
+
+const CUT_SHORT = new Map([
+  ['max_tokens', "The reply was cut off at the model's limit."],
+  ['content_filter', 'The model refused, or its content filter stopped the reply. This is not a whole answer.'],
+]);
 
 /** Shows a session to a person: the replies on standard output, and all else on standard error. */
 export class Transcript {
@@ -29,9 +33,11 @@ export class Transcript {
       case 'turn.aborted':
         return this.#note(ENDINGS[event.reason]);
       case 'turn.completed':
-        return this.#note(
-          event.stopReason === 'max_tokens' ? "The reply was cut off at the model's limit." : undefined,
-        );
+        return this.#note(CUT_SHORT.get(event.stopReason ?? ''));
+      case 'session.warning':
+        return this.#note(`Warning: ${event.message} [${event.code}]`);
+      case 'session.compacted':
+        return this.#note(`Replaced ${count(event.removedMessages, 'earlier message')} with a summary.`);
     }
   }
 
@@ -53,7 +59,9 @@ export class Transcript {
 }
 
 function textIn(content: ToolContent): string {
-  return typeof content === 'string' ? content : textOf(content);
+  return typeof content === 'string'
+    ? content
+    : content.map((block) => (block.t === 'text' ? block.text : '')).join('');
 }
 
 function shorten(text: string): string {

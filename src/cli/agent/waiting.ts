@@ -1,5 +1,6 @@
+import { setTimeout } from 'node:timers/promises';
+import type { Hosts } from '../../extensions/index.js';
 import type { PendingWork, Session } from '../../index.js';
-import { Budget } from '../../lifecycle/budget.js';
 import { note } from '../output.js';
 
 /** Work that is over sooner is not worth a line. */
@@ -17,11 +18,11 @@ export async function awaitBackgroundTasks(session: Session, signal: AbortSignal
   }
 }
 
-/** Says what `sessions` are still doing for as long as `cleanup` takes. */
-export async function narrateCleanup(cleanup: Promise<unknown>, sessions: () => readonly Session[]): Promise<void> {
-  const announce = announcer('This takes 10 s at most.');
-  while ((await new Budget({ timeoutMs: QUIET_MS }).wait(cleanup)) !== 'settled') {
-    const receipts = await Promise.all(sessions().map((session) => session.drain({ timeoutMs: 0 })));
+/** Says what the sessions are still doing for as long as `cleanup` takes. */
+export async function narrateCleanup(cleanup: Promise<object>, hosts: Hosts, timeoutMs: number): Promise<void> {
+  const announce = announcer(`This takes ${Math.ceil(timeoutMs / 1000)} s at most.`);
+  while (!(await Promise.race([cleanup, setTimeout(QUIET_MS, false, { ref: false })]))) {
+    const receipts = await Promise.all(hosts.sessions().map((session) => session.drain({ timeoutMs: 0 })));
     const pending = receipts.flatMap(({ pendingWork }) => pendingWork);
     announce(pending.length > 0 ? pending : [{ name: 'the MCP servers and hosts to close' }]);
   }

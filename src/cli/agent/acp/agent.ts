@@ -3,11 +3,11 @@ import { setMaxListeners } from 'node:events';
 import { Readable, Writable } from 'node:stream';
 import { agent, methods, ndJsonStream, PROTOCOL_VERSION, RequestError } from '@agentclientprotocol/sdk';
 import type { AgentApp, AgentCapabilities, AgentContext, NewSessionRequest } from '@agentclientprotocol/sdk';
-import { hasCode, TansrSdkError } from '../../../errors.js';
-import { untilAborted } from '../../../lifecycle/budget.js';
+import { TansrSdkError } from '../../../index.js';
 import { EXIT } from '../../exit.js';
 import type { AgentOptions, Assembly } from '../assembly.js';
 import { runFrontEnd } from '../command.js';
+import { hasCode } from '../has-code.js';
 import { Conversation } from './conversation.js';
 import { fromAcpServers } from './mcp-servers.js';
 
@@ -24,7 +24,7 @@ export async function acp(options: AgentOptions): Promise<void> {
     async work(assembly, stop) {
       const input = Readable.toWeb(process.stdin) as ReadableStream<Uint8Array>;
       const connection = createAgent(assembly).connect(ndJsonStream(Writable.toWeb(process.stdout), input));
-      await untilAborted(stop.signal).wait(connection.closed);
+      await Promise.race([stop.requested(), connection.closed.catch(() => {})]);
       connection.close();
       process.stdin.destroy();
       return EXIT.done;

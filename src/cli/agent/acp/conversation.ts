@@ -9,11 +9,11 @@ import type {
 } from '@agentclientprotocol/sdk';
 import { SdkLifecycleError } from '../../../index.js';
 import type { Session, ToolCallBlock, TurnResult } from '../../../index.js';
-import { untilAborted } from '../../../lifecycle/budget.js';
-import { Serial } from '../../../lifecycle/serial.js';
 import { note } from '../../output.js';
-import { CLEANUP_TIMEOUT_MS, type Assembly, type SessionRequest } from '../assembly.js';
+import type { Assembly, SessionRequest } from '../assembly.js';
+import { CLEANUP_TIMEOUT_MS } from '../command.js';
 import { eventsShown, follow } from '../follow.js';
+import { isRefusal } from '../refusal.js';
 import { fromAcpContent } from './content.js';
 import { toToolCall, Updates } from './updates.js';
 
@@ -28,7 +28,6 @@ export class Conversation {
   readonly #session: Session;
   readonly #client: AgentContext;
   readonly #updates: Updates;
-  readonly #prompts = new Serial();
   readonly #alwaysAllowed = new Set<string>();
   #cancellation = new AbortController();
 
@@ -49,7 +48,8 @@ export class Conversation {
     );
     this.#updates.replay(session.messages());
     void follow(session, (event) => {
-      if (event.type === 'turn.error') note(`Session ${sessionId}: ${event.code}: ${event.message}`);
+      if (event.type === 'turn.error' || event.type === 'session.warning')
+        note(`Session ${sessionId}: ${event.code}: ${event.message}`);
       this.#updates.show(event);
     });
   }
@@ -57,21 +57,20 @@ export class Conversation {
   async prompt(content: readonly ContentBlock[], request: AbortSignal): Promise<PromptResponse> {
     const blocks = content.map(fromAcpContent);
     const cancelled = AbortSignal.any([request, this.#cancellation.signal, this.#session.signal]);
-    return this.#prompts.run(undefined, async () => {
-      if (cancelled.aborted) return { stopReason: 'cancelled' };
-      const turn = this.#session.run(blocks);
-      if ((await untilAborted(cancelled).wait(turn)) !== 'settled') this.#session.interrupt();
-      const result = await turn;
+    try {
+      const result = await this.#session.run(blocks, { signal: cancelled });
       await eventsShown();
       return { stopReason: cancelled.aborted ? 'cancelled' : stopReasonOf(result) };
-    });
+    } catch (error) {
+      if (cancelled.aborted) return { stopReason: 'cancelled' };
+      throw error;
+    }
   }
 
   /** The running prompt, and those that wait behind it. */
   cancel(): void {
     this.#cancellation.abort();
     this.#cancellation = new AbortController();
-    this.#session.interrupt();
   }
 
   async close(): Promise<void> {
@@ -100,8 +99,9 @@ export class Conversation {
 }
 
 function stopReasonOf({ reason, stopReason, error }: TurnResult): StopReason {
+  if (isRefusal({ stopReason, error })) return 'refusal';
   if (error) throw error;
   if (reason === 'max_turns') return 'max_turn_requests';
   if (reason !== 'completed') return 'cancelled';
-  return stopReason === 'max_tokens' || stopReason === 'refusal' ? stopReason : 'end_turn';
+  return stopReason === 'max_tokens' ? stopReason : 'end_turn';
 }

@@ -1,15 +1,14 @@
 import { isAbsolute } from 'node:path';
 import type { McpServer as AcpServer, NewSessionRequest } from '@agentclientprotocol/sdk';
-import type { McpServer } from '../../../index.js';
-import { invalidOption } from '../../../input/options.js';
+import { TansrSdkError, type McpServer } from '../../../index.js';
 import { unsupportedSse, type McpServers } from '../mcp-config.js';
 
 /** The client's servers. Those that are programs start in the session's working directory. */
 export function fromAcpServers({ cwd, mcpServers }: NewSessionRequest): McpServers {
-  if (!isAbsolute(cwd)) throw invalidOption('cwd', 'must be an absolute path');
+  if (!isAbsolute(cwd)) throw new TansrSdkError('invalid_options', 'cwd must be an absolute path.');
   const servers = Object.fromEntries(mcpServers.map((server) => [server.name, toConfig(server, cwd)]));
   if (Object.keys(servers).length < mcpServers.length)
-    throw invalidOption('mcpServers', 'has a name twice. Rename one');
+    throw new TansrSdkError('invalid_options', 'mcpServers has a name twice. Rename one.');
   return servers;
 }
 

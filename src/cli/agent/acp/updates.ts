@@ -21,6 +21,9 @@ export class Updates {
         return this.#send({ sessionUpdate: 'agent_message_chunk', content: { type: 'text', text: event.text } });
       case 'msg.thinking.delta':
         return this.#think(event.text);
+      case 'session.warning':
+        // Editors show thoughts apart from the reply, and hide standard error.
+        return this.#think(`Warning: ${event.message}\n`);
       case 'tool.proposed':
         return this.#propose({ id: event.callId, name: event.name, args: event.args });
       case 'tool.started':
@@ -37,7 +40,8 @@ export class Updates {
     for (const { role, blocks } of messages) {
       const sessionUpdate = role === 'user' ? 'user_message_chunk' : 'agent_message_chunk';
       for (const block of blocks) {
-        if (block.t === 'text' || block.t === 'image') this.#send({ sessionUpdate, content: toAcpContent(block) });
+        if (block.t === 'text' || block.t === 'image' || block.t === 'file')
+          this.#send({ sessionUpdate, content: toAcpContent(block) });
         else if (block.t === 'thinking') this.#think(block.text);
         else if (block.t === 'tool_call') this.#propose(block);
         else if (block.t === 'tool_result') this.#answer(block.callId, block.content, block.isError === true);
