@@ -6,7 +6,7 @@ import { runScript } from './support/fixture-process.js';
 
 const env = { ...process.env, TANSR_BASE_URL: '' };
 
-test('the main job runs on its own sample, and prints each refusal', async () => {
+test("the main job runs on its own sample, prints each refusal, and ends with an erasure's record", async () => {
   const { code, stdout, stderr } = await runScript('examples/main-job/main.mjs', [], { env }).ended;
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
   expect(stdout.match(/^refused .*: \w+$/gm).map((line) => line.split(': ')[1])).toEqual([
@@ -15,6 +15,8 @@ test('the main job runs on its own sample, and prints each refusal', async () =>
     'delete_in_flight',
     'delete_in_flight',
   ]);
+  const [, entry] = /\nerase .*\nrecord +(.*)\n$/.exec(stdout);
+  expect(JSON.parse(entry)).toMatchObject({ kind: 'erasure', reason: 'request 81', sessionCount: 2, complete: true });
 });
 
 test('the main job names a bad line', async () => {
@@ -54,6 +56,13 @@ test('the shutdown hooks example saves the turn on Ctrl-C', async () => {
   await printed('1 ');
   child.kill('SIGINT');
   expect(await ended).toMatchObject({ code: 130, stdout: expect.stringContaining('completed: 2 messages') });
+});
+
+test('the shutdown waits for the memory work of the background example', async () => {
+  expect(await runScript('examples/background-memory.mjs').ended).toMatchObject({
+    code: 0,
+    stdout: 'Reply: Noted.\nShutdown: completed\nRemembered: I am allergic to peanuts.\n',
+  });
 });
 
 test('the Electron example holds the quit until the work is done', async () => {

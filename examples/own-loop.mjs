@@ -3,8 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createFileSessionStore, fromModelMessages, toModelMessages } from '@tansr/sdk';
-import { createNodeArchiveHost, createNodeCacheHost, shutdown } from '@tansr/sdk/extensions';
+import { fromModelMessages, toModelMessages } from '@tansr/sdk';
+import { createHosts } from '@tansr/sdk/extensions';
 import { simulateReadableStream, streamText, tool } from 'ai';
 import { MockLanguageModelV3 } from 'ai/test';
 import { z } from 'zod';
@@ -23,14 +23,12 @@ try {
 }
 
 async function runApp(question) {
-  const store = createFileSessionStore({ dir: join(directory, 'store'), key });
-  const archiveHost = createNodeArchiveHost({ store, archive: { directory: join(directory, 'archive'), key } });
-  const cacheHost = createNodeCacheHost({ store, cache: { directory: join(directory, 'cache'), key } });
-  const session = await cacheHost.open({ mode: 'auto', sessionId, session: { hosts: [archiveHost] } });
+  const hosts = createHosts({ directory, key });
+  const session = await hosts.open({ sessionId });
 
   const weather = tool({
     inputSchema: z.object({ city: z.string() }),
-    execute: ({ city }) => cacheHost.entries({ sessionId }).getOrCompute(`weather:${city}`, lookUpWeather),
+    execute: ({ city }) => hosts.cache.entries({ sessionId }).getOrCompute(`weather:${city}`, lookUpWeather),
   });
   const answer = await session.turn(async (turn) => {
     await turn.add(fromModelMessages([{ role: 'user', content: question }]).messages);
@@ -49,9 +47,9 @@ async function runApp(question) {
   });
 
   await session.drain();
-  const { records } = await archiveHost.readArchiveRecords({ sessionId });
+  const { records } = await hosts.archive.readArchiveRecords({ sessionId });
   const saved = `History: ${session.messages().length} messages, archive: ${records.length} turns`;
-  const { status } = await shutdown({ hosts: [cacheHost, archiveHost] });
+  const { status } = await hosts.shutdown();
   return `${answer} ${saved}, lookups: ${lookups}, shutdown: ${status}`;
 }
 

@@ -1,18 +1,10 @@
-import { join } from 'node:path';
-import { createFileSessionStore } from '@tansr/sdk';
-import { createNodeArchiveHost, createNodeCacheHost } from '@tansr/sdk/extensions';
+import { createHosts } from '@tansr/sdk/extensions';
 import { scriptedModel } from '@tansr/sdk/testing';
 
-/** What an app sets up at each start: its own store, and two hosts that borrow it. */
-export function startApp(root, keyHex) {
+/** What an app sets up at each start: a store, an archive and a cache, whose deletes its backend confirms. */
+export function startApp(directory, keyHex) {
   const key = { id: 'demo', bytes: Buffer.from(keyHex, 'hex') };
-  const store = createFileSessionStore({ dir: join(root, 'store'), key });
-  const shared = { store, baseUrl: 'https://backend.invalid' };
-  const archiveHost = createNodeArchiveHost({ ...shared, archive: { directory: join(root, 'archive'), key } });
-  const cacheHost = createNodeCacheHost({ ...shared, cache: { directory: join(root, 'cache'), key } });
-  const open = (mode, sessionId, session) =>
-    cacheHost.open({ mode, sessionId, session: { hosts: [archiveHost], ...session } });
-  return { store, archiveHost, cacheHost, open };
+  return createHosts({ directory, key, baseUrl: 'https://backend.invalid', authorize: () => true });
 }
 
 /** A real endpoint if the environment names one, and otherwise a script. */

@@ -4,29 +4,28 @@ import { chooseModel, report, startApp } from './app.mjs';
 import { readTranscripts, turnsOf } from './transcripts.mjs';
 
 const [root, file] = process.argv.slice(2);
-const { archiveHost, cacheHost, open } = startApp(root, process.env.DEMO_KEY);
+const hosts = startApp(root, process.env.DEMO_KEY);
 
 const transcripts = readTranscripts(file);
 let turnCount = 0;
 for (const { sessionId, system, messages } of transcripts) {
-  const session = await open('fresh', sessionId, { meta: { systemPrompt: system } });
+  const session = await hosts.open({ sessionId, endUserId: 'ada', session: { meta: { systemPrompt: system } } });
   for (const turn of turnsOf(messages)) {
     await session.append(turn);
     turnCount += 1;
   }
   assert.equal((await session.closeAsync({ flushStore: true })).status, 'completed');
 }
-report('record', `${transcripts.length} transcripts, ${turnCount} turns, each session's receipt completed`);
+report('save', `${transcripts.length} transcripts, ${turnCount} turns, each session's receipt completed`);
 
 const model = chooseModel();
-const chat = await open('fresh', 'chat', model.source);
+const chat = await hosts.open({ sessionId: 'chat', session: model.source });
 const { reason, finalText, error } = await chat.run('Say hello in a few words.');
 if (error) throw error;
 report('turn', `${reason} on ${model.name}: ${JSON.stringify(finalText)}`);
-await cacheHost.entries({ sessionId: 'chat' }).set('greeting', finalText);
+await hosts.cache.entries({ sessionId: 'chat' }).set('greeting', finalText);
 const receipt = await chat.closeAsync({ flushStore: true });
 report('receipt', JSON.stringify(receipt));
 assert.equal(receipt.status, 'completed');
 
-await cacheHost.dispose();
-await archiveHost.dispose();
+assert.equal((await hosts.shutdown()).status, 'completed');
