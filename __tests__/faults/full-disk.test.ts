@@ -62,6 +62,8 @@ test.each([
     await (await storeAlone.open({ sessionId: 'only in the store', endUserId: 'ada' })).closeAsync();
   }
 
+  // Node's own removal keeps the calls that it finds when it is first used, which must not be the simulated ones.
+  fs.rmSync(temporaryDirectory(), { recursive: true });
   // It has no room for a byte or a directory until a log has gone.
   const image = readImage(root);
   const logsIn = (node) =>
