@@ -176,7 +176,7 @@ test('a session that is deleted meanwhile is left out, unless it was named', asy
   for (const id of ['a', 'b']) await app.record(id, [turn(id)]);
   const everything = await app.host.exportArchive();
   const named = await app.host.exportArchive({ sessionIds: ['b'] });
-  await app.host.delete({ sessionId: 'b' });
+  await app.host.delete({ sessionId: 'b', history: true });
   expect(idsIn(await buffer(everything))).toEqual(['a']);
   await expect(buffer(named)).rejects.toMatchObject({ code: 'session_not_found' });
 });

@@ -117,7 +117,7 @@ test.each([
 
 test('a newer format is refused as such', async () => {
   const tree = untar(tar);
-  editJson('manifest.json', (manifest) => ({ ...manifest, version: 2 }))(tree);
+  editJson('manifest.json', (manifest) => ({ ...manifest, version: 3 }))(tree);
   rewriteChecksums(tree);
   await expectRefused(retar(tree), { code: 'format_unsupported' });
 });
@@ -133,8 +133,8 @@ test('the limits refuse, and an endless source is not read on', async () => {
 
 test('a source that is no tar, no bytes or no file is named for what it is', async () => {
   await expectRefused(Buffer.from('not a tar\n'.repeat(200)), { naming: 'not a tar' });
-  await expectRefused('text', { code: 'invalid_options', naming: 'importArchive.source' });
-  await expectRefused(undefined, { source: tar, code: 'invalid_options', naming: 'importArchive.source' });
+  await expectRefused('text', { code: 'invalid_options', naming: 'source' });
+  await expectRefused(undefined, { source: tar, code: 'invalid_options', naming: 'source' });
   await expectRefused(undefined, { source: createReadStream(join(source.directory, 'none')), naming: 'ENOENT' });
 });
 

@@ -29,8 +29,8 @@ test.each([
 ])('a session moves to %s under another key, and resumes there', async (_, wrapStore) => {
   const { source, tar } = await exported();
   const target = elsewhere({ wrapStore });
-  expect(await target.import(tar)).toEqual({ imported: ['s'], unchanged: [] });
-  expect(await target.import(tar)).toEqual({ imported: [], unchanged: ['s'] });
+  expect(await target.import(tar)).toEqual({ imported: ['s'], unchanged: [], erased: [] });
+  expect(await target.import(tar)).toEqual({ imported: [], unchanged: ['s'], erased: [] });
   expect(await target.records('s')).toEqual(await source.records('s'));
   expect((await target.host.readArchiveArtifact({ sessionId: 's', artifact: sha256(picture) })).equals(picture)).toBe(
     true,
@@ -103,7 +103,7 @@ test('importing again changes no byte, even while the session is open and has go
   await session.append(turn(3));
   await session.drain();
   const before = filesBelow(target.directory);
-  expect(await target.import(tar)).toEqual({ imported: [], unchanged: ['s'] });
+  expect(await target.import(tar)).toEqual({ imported: [], unchanged: ['s'], erased: [] });
   expect(filesBelow(target.directory)).toEqual(before);
   await close(session);
 });
@@ -201,20 +201,16 @@ test('a damaged copy is not called unchanged', async () => {
   await expect(source.import(tar)).rejects.toMatchObject({ code: 'archive_corrupted' });
 });
 
-test('a large history is committed in steps, each of them the whole history so far', async () => {
+test('a wrapper around our store may keep the messages of a large history', async () => {
   const source = machine();
-  const big = [1, 2, 3, 4, 5].map((n) => [user(String(n).repeat(5 * 2 ** 20)), assistant(`ok ${n}`)]);
+  const big = [1, 2, 3, 4].map((n) => [user(String(n).repeat(5 * 2 ** 20)), assistant(`ok ${n}`)]);
   await source.record('s', big);
-  const digestOf = (history) => sha256(JSON.stringify(history));
-  const commits = [];
-  const commit = (store) => (id, history, options) => (
-    commits.push([history.length, digestOf(history)]),
-    store.commit(id, history, options)
-  );
+  const kept = [];
+  const commit = (store) => (id, history, options) => (kept.push(history), store.commit(id, history, options));
   const target = elsewhere({ wrapStore: (store) => ({ ...store, commit: commit(store) }) });
   await target.host.importArchive({ source: await source.host.exportArchive() });
-  expect(commits.length).toBeGreaterThan(1);
-  for (const [length, digest] of commits) expect(digest).toBe(digestOf(big.flat().slice(0, length)));
+  const digestOf = (history) => sha256(JSON.stringify(history));
+  expect(kept.map(digestOf)).toEqual([digestOf(big.flat())]);
   expect(digestOf((await target.store.get('s')).messages)).toBe(digestOf(big.flat()));
 });
 

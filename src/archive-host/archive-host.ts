@@ -9,12 +9,14 @@ import {
   type Everyone,
   type SessionAddress,
 } from '../host/options.js';
+import { Parts } from '../host/parts.js';
 import { checkOptions, invalidOption, isRecord, required, rule, shape, type Rules } from '../input/options.js';
 import { corrupted, sessionNotFound } from '../journal/faults.js';
 import { Archive, type ArchiveHostOptions } from './archive.js';
 import { isRecorded, readArtifact } from './artifacts.js';
-import { exportArchive, type ExportRequest } from './portable/export.js';
-import { importArchive, type ImportRequest, type ImportResult } from './portable/import.js';
+import { exportSessions, type ExportRequest } from './portable/export.js';
+import { importSessions, type ImportRequest, type ImportResult } from './portable/import.js';
+import { quotaOf } from './portable/store-session.js';
 import { quotaRules } from './quota.js';
 import { pageRules, readPage, type ArchivePage, type PageRequest } from './read-page.js';
 import type { Attachment } from './record.js';
@@ -54,8 +56,9 @@ export function createNodeArchiveHost(options: ArchiveHostOptions): ArchiveHost 
   checkOptions('createNodeArchiveHost', options, optionRules);
   const archive = new Archive(options);
   const { core } = archive;
+  quotaOf.set(core, archive.quota);
 
-  return exposeHost<Omit<ArchiveHost, keyof Host>>(core, {
+  const host: ArchiveHost = exposeHost<Omit<ArchiveHost, keyof Host>>(core, {
     async readArchiveRecords(request) {
       checkOptions('readArchiveRecords', request, { ...readRules, ...pageRules });
       if ((request.afterSequence ?? undefined) !== undefined && request.beforeSequence !== undefined) {
@@ -92,7 +95,8 @@ export function createNodeArchiveHost(options: ArchiveHostOptions): ArchiveHost 
       return core.operate('verifyArchive', (signal) => verify(() => archive.openReader(request), signal));
     },
 
-    exportArchive: (request) => exportArchive(archive, request),
-    importArchive: (request) => importArchive(archive, request),
+    exportArchive: (request) => exportSessions(new Parts([host], 'exportArchive'), 'exportArchive', request),
+    importArchive: (request) => importSessions(new Parts([host], 'importArchive'), 'importArchive', request),
   });
+  return host;
 }

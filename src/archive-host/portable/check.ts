@@ -1,116 +1,97 @@
-import { TansrSdkError } from '../../errors.js';
-import { frozenJson, MAX_VALUE_BYTES } from '../../input/json.js';
-import { identifier, integer, invalidOption, isRecord, listOf, nonEmptyText, oneOf } from '../../input/options.js';
-import { record, rule, text, type Rule } from '../../input/options.js';
-import { checkMessage } from '../../model/messages.js';
-import { digestOf, type Attachment } from '../record.js';
-import { artifactPathOf, FORMAT, FORMAT_VERSION, invalidEntry, MANIFEST, SESSION_FILES } from './format.js';
-import type { ExportedRecord, Manifest, SessionDescription } from './format.js';
+import { invalidOption, isRecord } from '../../input/options.js';
+import { checkMessage, type Message } from '../../model/messages.js';
+import { digestOf } from '../record.js';
+import { artifactPathOf, invalidEntry, MANIFEST, SESSION_FILES, type ExportedRecord } from './format.js';
+import type { Incoming } from './incoming.js';
+import type { Schemas } from './schemas.js';
 import { parseChecked, type StagedTree } from './staged-tree.js';
 
-/** A session of an export, every file of which has been checked. Its title and meta are read again when wanted. */
-export interface StagedSession extends Omit<SessionDescription, 'history'> {
-  readonly tree: StagedTree;
-  readonly paths: Readonly<Record<keyof typeof SESSION_FILES, string>>;
-  readonly hasHistory: boolean;
-  readonly artifacts: readonly { readonly sha256: string; readonly path: string }[];
-}
-
 /** Checks all of an export. Anyone can write checksums, so nothing in it is believed for matching them. */
-export async function checkExport(tree: StagedTree): Promise<StagedSession[]> {
+export async function checkExport(tree: StagedTree, schemas: Schemas): Promise<Incoming[]> {
   await tree.verifyChecksums();
-  const manifest = tree.json(MANIFEST, checkManifest);
-  const sessions: StagedSession[] = [];
-  for (const { sessionId, directory } of manifest.sessions)
-    sessions.push(await checkSession(tree, sessionId, directory));
-  return sessions;
+  const sessions = new Map<string, Incoming>();
+  for (const { sessionId, directory } of tree.json(MANIFEST, schemas.manifest).sessions) {
+    if (sessions.has(sessionId)) throw invalidEntry(MANIFEST, 'names a session twice');
+    const session = await checkSession(tree, schemas, directory);
+    if (session.sessionId !== sessionId) throw invalidEntry(directory, `is not the session that ${MANIFEST} names`);
+    sessions.set(sessionId, session);
+  }
+  return [...sessions.values()];
 }
 
-export function checkDescription(value: unknown): SessionDescription {
-  descriptionRule(value, 'session');
-  const description = value as SessionDescription;
-  frozenJson({ title: description.history?.title, meta: description.history?.meta }, 'session.history', {
-    envelopeDepth: 1,
-  });
-  return description;
-}
+async function checkSession(tree: StagedTree, schemas: Schemas, directory: string): Promise<Incoming> {
+  const pathOf = (file: keyof typeof SESSION_FILES): string => `${directory}/${SESSION_FILES[file]}`;
+  const describe = (): ReturnType<Schemas['description']> => tree.json(pathOf('description'), schemas.description);
+  const { history, records, lastRecordDigest, ...facts } = describe();
+  const endsEarly = `does not end as ${SESSION_FILES.description} says`;
+  async function* read<T>(file: 'records' | 'history', check = (value: unknown) => value as T): AsyncGenerator<T[]> {
+    for await (const lines of tree.lines(pathOf(file)))
+      yield lines.map(({ text, number }) => parseChecked(text, check, pathOf(file), ` on line ${number}`));
+  }
 
-async function checkSession(tree: StagedTree, sessionId: string, directory: string): Promise<StagedSession> {
-  const pathOf = ([file, name]: [string, string]): [string, string] => [file, `${directory}/${name}`];
-  const paths = Object.fromEntries(Object.entries(SESSION_FILES).map(pathOf)) as StagedSession['paths'];
-  const { history, ...description } = tree.json(paths.description, checkDescription);
-  if (description.sessionId !== sessionId)
-    throw invalidEntry(paths.description, `is not the session that ${MANIFEST} names`);
-
-  const artifacts = new Map<string, { sha256: string; path: string }>();
-  let records = 0;
-  let predecessorDigest: string | null = null;
-  for await (const lines of tree.lines(paths.records)) {
-    for (const { text: line, number } of lines) {
-      const found = parseChecked(line, checkRecord, paths.records, ` on line ${number}`);
-      const isChained = found.sequence === String(number) && found.predecessorDigest === predecessorDigest;
-      if (!isChained || found.recordDigest !== digestOf(found)) {
-        throw invalidEntry(paths.records, `has a changed, missing or misplaced record on line ${number}`);
-      }
-      for (const attachment of found.attachments) {
-        const { sha256, sizeBytes } = attachment;
-        const path = artifacts.get(sha256)?.path ?? `${directory}/${artifactPathOf(attachment)}`;
-        const file = tree.file(path);
-        if (file.sha256 !== sha256 || file.end - file.start !== sizeBytes)
+  const artifacts = new Map<string, string>();
+  let last: ExportedRecord | undefined;
+  let isRewritten = false;
+  for await (const batch of records === null ? [] : read('records', (value) => checkRecord(schemas.record(value)))) {
+    for (const record of batch) {
+      const sequence = String(Number(last?.sequence ?? 0) + 1);
+      const isChained = record.sequence === sequence && record.predecessorDigest === (last?.recordDigest ?? null);
+      if (!isChained || record.recordDigest !== digestOf(record))
+        throw invalidEntry(pathOf('records'), `has a changed, missing or misplaced record on line ${sequence}`);
+      for (const attachment of record.attachments) {
+        const path = artifacts.get(attachment.sha256) ?? `${directory}/${artifactPathOf(attachment)}`;
+        const { sha256, start, end } = tree.file(path);
+        if (sha256 !== attachment.sha256 || end - start !== attachment.sizeBytes)
           throw invalidEntry(path, 'is not as recorded');
-        artifacts.set(sha256, { sha256, path });
+        artifacts.set(sha256, path);
       }
-      records = number;
-      predecessorDigest = found.recordDigest;
+      isRewritten ||= record.recordKind !== 'turn';
+      last = record;
     }
   }
-  if (records !== description.records || predecessorDigest !== description.lastRecordDigest) {
-    throw invalidEntry(paths.records, `does not end as ${SESSION_FILES.description} says`);
-  }
-  if (history) await checkHistory(tree, paths.history, history.messages);
+  if (Number(last?.sequence ?? 0) !== (records ?? 0) || (last?.recordDigest ?? null) !== lastRecordDigest)
+    throw invalidEntry(pathOf('records'), endsEarly);
 
-  const { applicationScopeId, endUserId, incarnation, createdAt, lastRecordDigest } = description;
-  const identity = { sessionId, applicationScopeId, endUserId, incarnation, createdAt };
+  let total = 0;
+  for await (const batch of history ? read('history', (value) => checkMessage(value, 'message')) : [])
+    total += batch.length;
+  if (total !== (history?.messages ?? 0)) throw invalidEntry(pathOf('history'), endsEarly);
+
+  const { sessionId, applicationScopeId, endUserId, incarnation, createdAt, redactions } = facts;
+  const span = history && tree.file(pathOf('history'));
   return {
-    ...identity,
-    records,
-    lastRecordDigest,
-    tree,
-    paths,
-    hasHistory: history !== null,
-    artifacts: [...artifacts.values()],
+    origin: 'tar',
+    sessionId,
+    owner: { applicationScopeId, endUserId },
+    incarnation,
+    createdAt,
+    lastUsedAt: facts.lastUsedAt ?? last?.createdAt ?? createdAt,
+    redactions,
+    needsArchive: isRewritten || total < (last?.live.total ?? 0),
+    // Titles and meta are read again when wanted, so that an export of many sessions keeps little of each.
+    history: span
+      ? {
+          total,
+          sizeBytes: span.end - span.start,
+          details: () => describe().history ?? {},
+          read: () => read<Message>('history'),
+        }
+      : undefined,
+    records:
+      records === null
+        ? undefined
+        : {
+            count: records,
+            lastRecordDigest,
+            read: () => read<ExportedRecord>('records'),
+            *artifacts() {
+              for (const [sha256, path] of artifacts) yield { sha256, bytes: tree.spool.read(tree.file(path)) };
+            },
+          },
   };
 }
 
-async function checkHistory(tree: StagedTree, path: string, expected: number): Promise<void> {
-  let messages = 0;
-  for await (const lines of tree.lines(path)) {
-    for (const line of lines)
-      parseChecked(line.text, (value) => checkMessage(value, 'message'), path, ` on line ${line.number}`);
-    messages += lines.length;
-  }
-  if (messages !== expected) throw invalidEntry(path, `does not end as ${SESSION_FILES.description} says`);
-}
-
-function checkManifest(value: unknown): Manifest {
-  fields({ format: oneOf(FORMAT), version: integer(1) })(value, 'manifest');
-  const manifest = value as Manifest;
-  if (manifest.version > FORMAT_VERSION) {
-    throw new TansrSdkError(
-      'format_unsupported',
-      `The export is in format ${manifest.version}, and this version of the library reads up to ${FORMAT_VERSION}. Upgrade it.`,
-    );
-  }
-  listOf(fields({ sessionId: identifier, directory: nonEmptyText }))(manifest.sessions, 'manifest.sessions');
-  if (new Set(manifest.sessions.map(({ sessionId }) => sessionId)).size < manifest.sessions.length) {
-    throw invalidOption('manifest.sessions', 'names a session twice');
-  }
-  return manifest;
-}
-
-function checkRecord(value: unknown): ExportedRecord {
-  recordRule(value, 'record');
-  const found = value as ExportedRecord;
+function checkRecord(found: ExportedRecord): ExportedRecord {
   const isRewind = found.recordKind === 'rewind';
   if (found.messageCount !== (isRewind ? found.live.total : undefined) || (isRewind && found.messages.length > 0)) {
     throw invalidOption('record.messageCount', 'must be what a rewind leaves, in a record without messages');
@@ -130,78 +111,8 @@ function checkRecord(value: unknown): ExportedRecord {
     return { ...block, data: '' };
   };
   for (const [index, message] of found.messages.entries()) {
-    checkMessage(
-      { ...message, blocks: message.blocks.map((block) => asLive(block, false)) },
-      `record.messages[${index}]`,
-    );
+    const blocks = message.blocks.map((block) => asLive(block, false));
+    checkMessage({ ...message, blocks }, `record.messages[${index}]`);
   }
   return found;
 }
-
-/** Each rule sees its field, present or not. Other fields are a later version's, and pass. */
-function fields(rules: Readonly<Record<string, Rule>>): Rule {
-  return (value, path) => {
-    record(value, path);
-    for (const [name, check] of Object.entries(rules))
-      check((value as Record<string, unknown>)[name], `${path}.${name}`);
-  };
-}
-
-function unless(absent: null | undefined, check: Rule): Rule {
-  return (value, path) => (value === absent ? undefined : check(value, path));
-}
-
-function matching(expected: string, pattern: RegExp): Rule {
-  return rule(expected, (value) => typeof value === 'string' && pattern.test(value));
-}
-
-const list = rule('an array', Array.isArray);
-const digest = matching('a SHA-256 in hex', /^[\da-f]{64}$/);
-const time = rule('an ISO 8601 time', (value) => typeof value === 'string' && new Date(value).toJSON() === value);
-
-const attachmentFields: Record<keyof Attachment, Rule> = {
-  sha256: digest,
-  mime: text,
-  sizeBytes: integer(0, MAX_VALUE_BYTES),
-};
-const attachmentRule: Rule = (value, path) => {
-  fields(attachmentFields)(value, path);
-  frozenJson(value, path);
-};
-
-const usageRule: Rule = (value, path) => {
-  record(value, path);
-  frozenJson(value, path);
-};
-
-const recordRule = fields({
-  sequence: text,
-  recordKind: oneOf('turn', 'projection', 'rewind'),
-  turnState: unless(null, matching('a word', /^[a-z_]{1,64}$/)),
-  continues: unless(
-    undefined,
-    rule('true', (value) => value === true),
-  ),
-  messageCount: unless(undefined, integer(0)),
-  usage: unless(undefined, usageRule),
-  createdAt: time,
-  messages: listOf(fields({ blocks: list })),
-  attachments: listOf(attachmentRule),
-  predecessorDigest: unless(null, digest),
-  recordDigest: digest,
-  live: fields({ total: integer(0), digest: identifier }),
-} satisfies Record<keyof ExportedRecord, Rule>);
-
-const descriptionRule = fields({
-  sessionId: identifier,
-  applicationScopeId: unless(null, identifier),
-  endUserId: unless(null, identifier),
-  incarnation: identifier,
-  createdAt: time,
-  records: integer(0),
-  lastRecordDigest: unless(null, digest),
-  history: unless(
-    null,
-    fields({ messages: integer(0), title: unless(undefined, text), meta: unless(undefined, record) }),
-  ),
-} satisfies Record<keyof SessionDescription, Rule>);

@@ -4,7 +4,7 @@ import type { StoredMeta } from '../../store/session-store.js';
 import type { ArchiveRecord, Attachment, LiveMark } from '../record.js';
 
 export const FORMAT = 'tansr-archive';
-export const FORMAT_VERSION: number = 1;
+export const FORMAT_VERSION: number = 2;
 
 export const MANIFEST = 'manifest.json';
 export const CHECKSUMS = 'SHA256SUMS';
@@ -20,24 +20,32 @@ export const SESSION_FILES = {
 export interface Manifest {
   readonly format: typeof FORMAT;
   readonly version: number;
-  readonly createdAt: string;
   readonly sessions: readonly { readonly sessionId: string; readonly directory: string }[];
 }
 
-export type SessionDescription = Identity & {
+/** Format 1 has none of the optional fields. */
+export type SessionFacts = Identity & {
   readonly sessionId: string;
   readonly createdAt: string;
-  readonly records: number;
-  readonly lastRecordDigest: string | null;
-  /** `null` where the store no longer had the session's history. */
-  readonly history: HistoryDescription | null;
+  readonly lastUsedAt?: string;
+  /** The ledger's ids of the redactions that it has been through. */
+  readonly redactions?: readonly string[];
 };
 
-export interface HistoryDescription {
-  readonly messages: number;
+export type SessionDescription = SessionFacts & {
+  /** `null` where the session has no archive. */
+  readonly records: number | null;
+  readonly lastRecordDigest: string | null;
+  /** `null` where the store no longer had the session's history. */
+  readonly history: (HistoryDetails & { readonly messages: number }) | null;
+};
+
+export interface HistoryDetails {
   readonly title?: string;
   /** Without the owner's stamp, which an import makes anew. */
   readonly meta?: StoredMeta;
+  /** Of a fork. */
+  readonly promptCacheKey?: string;
 }
 
 /** A line of `records.jsonl`. */

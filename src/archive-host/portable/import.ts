@@ -1,18 +1,26 @@
 import { Readable } from 'node:stream';
+import { TansrSdkError } from '../../errors.js';
 import { callerRules, everyoneRules, type Caller, type Everyone } from '../../host/options.js';
+import type { Parts } from '../../host/parts.js';
 import { callback, checkOptions, integer, required, rule, type Rules } from '../../input/options.js';
-import type { Owner } from '../../store/ownership.js';
-import type { Archive } from '../archive.js';
-import { checkExport, type StagedSession } from './check.js';
-import { planImport } from './plan-import.js';
-import { Progress, type ProgressListener } from './progress.js';
+import { Pacer } from '../../lifecycle/pacer.js';
+import { notTheOwner, type Owner } from '../../store/ownership.js';
+import { sha256 } from '../record.js';
+import { checkExport } from './check.js';
+import { quoted } from './format.js';
+import { historyOf, type Incoming } from './incoming.js';
+import { idTaken, planImport } from './plan-import.js';
+import { Progress, untilDisposed, type ProgressListener } from './progress.js';
+import { readTranscripts, type Transcript } from './read-transcripts.js';
+import { loadSchemas } from './schemas.js';
 import { Spool } from './spool.js';
 import { StagedTree } from './staged-tree.js';
 import { storeSession } from './store-session.js';
-import { unpack, type ImportLimits } from './unpack.js';
+import { takenBackIn } from './taken-back.js';
+import { openSource, unpack, unreadable, type ImportLimits } from './unpack.js';
 
 export interface ImportRequest extends Caller, Everyone, ImportLimits {
-  /** A tar or tar.gz. It is read to its end, and a Readable is destroyed if the import fails before that. */
+  /** It may be gzipped. It is read to its end, and a Readable is destroyed if the import fails before that. */
   readonly source: AsyncIterable<Uint8Array>;
   readonly onProgress?: ProgressListener;
 }
@@ -22,10 +30,12 @@ export interface ImportResult {
   readonly imported: string[];
   /** These were there already. */
   readonly unchanged: string[];
+  /** Left out: they have been erased here, or redacted since the source was made. */
+  readonly erased: string[];
 }
 
 const importRules: Rules<ImportRequest> = {
-  source: required(rule('a Readable of tar or tar.gz', (value) => Symbol.asyncIterator in Object(value))),
+  source: required(rule('a Readable of bytes', (value) => Symbol.asyncIterator in Object(value))),
   ...callerRules,
   ...everyoneRules,
   maxBytes: integer(1),
@@ -33,58 +43,127 @@ const importRules: Rules<ImportRequest> = {
   onProgress: callback,
 };
 
-export async function importArchive(archive: Archive, request: ImportRequest): Promise<ImportResult> {
-  checkOptions('importArchive', request, importRules);
-  const { core } = archive;
-  const own = { ...request };
+/** Transcripts are held in memory, because all are checked before any is stored. */
+const TRANSCRIPT_LIMIT_BYTES = 256 * 2 ** 20;
+
+/** `importArchive` takes only a tar. */
+export async function importSessions(
+  parts: Parts,
+  call: 'import' | 'importArchive',
+  given: ImportRequest,
+): Promise<ImportResult> {
+  checkOptions(call, given, importRules);
+  const request = { ...given };
   // It may fail before it is read, as a file that is not there does. Reading it then reports that.
-  const stream = own.source instanceof Readable ? own.source.on('error', () => {}) : undefined;
+  const stream = request.source instanceof Readable ? request.source.on('error', () => {}) : undefined;
+  const spool = new Spool();
   try {
-    return await core.operate('importArchive', async (signal) => {
-      await core.untilDisposed(core.access.authorize('import', own));
+    return await parts.operate(call, async (signal) => {
+      await parts.authorize('import', request);
       // A wrong key is known before a long read, not after it.
-      await core.journal.medium.openToRead();
-      const progress = new Progress(core, own.onProgress);
-      const spool = new Spool();
-      try {
-        const files = await unpack(own.source, { spool, limits: own, progress, signal });
-        return await storeAll(archive, own, await checkExport(new StagedTree(files, spool, signal)), progress);
-      } finally {
-        spool.close();
-      }
+      for (const { medium } of parts.journals) await medium.openToRead();
+      const progress = new Progress(signal, request.onProgress);
+      const schemas = await loadSchemas();
+      const { isTar, chunks } = await untilDisposed(signal, openSource(request.source, request, progress));
+      const caller = { ...parts.hostsOwn, endUserId: request.endUserId ?? parts.hostsOwn.endUserId };
+      const sessions =
+        isTar || call === 'importArchive'
+          ? await checkExport(new StagedTree(await unpack(chunks, spool, request, signal), spool, signal), schemas)
+          : fromTranscripts(readTranscripts(await untilDisposed(signal, readWhole(chunks)), schemas), caller);
+      return storeAll(parts, request, sessions, { caller, progress, signal });
     });
   } catch (error) {
     stream?.destroy();
     throw error;
+  } finally {
+    spool.close();
   }
 }
 
 /** Every session is authorized and compared with what is there before the first is written. */
 async function storeAll(
-  { core, quota }: Archive,
+  parts: Parts,
   request: ImportRequest,
-  sessions: readonly StagedSession[],
-  progress: Progress,
+  sessions: readonly Incoming[],
+  { caller, progress, signal }: { caller: Owner; progress: Progress; signal: AbortSignal },
 ): Promise<ImportResult> {
-  const ownerFor = ({ applicationScopeId, endUserId }: StagedSession): Owner =>
-    request.all ? { applicationScopeId, endUserId } : core.access.ownerFor(request);
-
-  const wanted = new Set<StagedSession>();
-  for (const session of sessions) {
-    await core.untilDisposed(core.access.authorize('import', { ...request, sessionId: session.sessionId }));
-    core.access.require(request, ownerFor(session));
-    if ((await planImport(core, session, ownerFor(session))) !== 'unchanged') wanted.add(session);
-    await session.tree.pause();
+  const isTakenBack = takenBackIn(parts);
+  const pacer = new Pacer();
+  const wanted = new Map<Incoming, Incoming>();
+  const ids = new Set<string>();
+  // Of a session that only the cache had, nothing is imported.
+  const held = sessions.filter(({ history, records }) => history ?? records);
+  for (const recorded of held) {
+    const session = request.all ? recorded : { ...recorded, owner: caller };
+    const { sessionId, owner } = session;
+    if (ids.size === ids.add(sessionId).size) throw idTaken(session);
+    if (!parts.covers(request, owner)) throw notTheOwner();
+    await parts.authorize('import', { ...request, sessionId }, owner);
+    await pacer.pause();
+    if (await isTakenBack(recorded)) continue;
+    if (!(await planImport(parts, session, await parts.find(sessionId), signal))) continue;
+    if (session.needsArchive && !parts.core('archive')) {
+      const problem = `Session ${quoted(sessionId)} has turns that only an archive can keep, and there is none here.`;
+      throw new TansrSdkError('part_missing', `${problem} Nothing was imported. Add an archive, and import again.`);
+    }
+    wanted.set(recorded, session);
   }
 
-  const result: ImportResult = { imported: [], unchanged: [] };
-  progress.expect(sessions.length);
-  for (const session of sessions) {
-    core.signal.throwIfAborted();
-    const isStored = wanted.has(session) && (await storeSession(core, session, ownerFor(session)));
-    quota?.count(session.sessionId, ownerFor(session));
-    (isStored ? result.imported : result.unchanged).push(session.sessionId);
+  const result: ImportResult = { imported: [], unchanged: [], erased: [] };
+  progress.expect(held.length);
+  for (const recorded of held) {
+    signal.throwIfAborted();
+    const session = wanted.get(recorded);
+    if (await isTakenBack(recorded)) result.erased.push(recorded.sessionId);
+    else
+      result[session && (await storeSession(parts, session, signal)) ? 'imported' : 'unchanged'].push(
+        recorded.sessionId,
+      );
     await progress.addSession();
+    await pacer.pause();
   }
   return result;
+}
+
+/** Ids come from the content, so that another run adds nothing, and finishes what a killed one began. */
+function fromTranscripts(transcripts: readonly Transcript[], caller: Owner): Incoming[] {
+  const copies = new Map<string, number>();
+  return transcripts.map(({ system, messages, title, exported, archived }) => {
+    const meta = { ...exported?.meta, ...(system !== undefined && { systemPrompt: system }) };
+    const history = historyOf(messages, { title, meta, promptCacheKey: exported?.promptCacheKey });
+    if (exported) {
+      const { sessionId, applicationScopeId, endUserId, incarnation, createdAt, lastUsedAt, redactions } = exported;
+      const facts = {
+        sessionId,
+        owner: { applicationScopeId, endUserId },
+        incarnation,
+        createdAt,
+        lastUsedAt,
+        redactions,
+      };
+      return { origin: 'transcript', ...facts, history, archived, needsArchive: !!archived };
+    }
+    const id = `transcript-${sha256(JSON.stringify([caller.applicationScopeId, caller.endUserId, system, messages])).slice(0, 20)}`;
+    const copy = (copies.get(id) ?? 0) + 1;
+    copies.set(id, copy);
+    return { origin: 'transcript', sessionId: copy === 1 ? id : `${id}-${copy}`, owner: caller, history };
+  });
+}
+
+async function readWhole(chunks: AsyncIterable<Buffer>): Promise<Buffer> {
+  const read: Buffer[] = [];
+  let sizeBytes = 0;
+  try {
+    for await (const chunk of chunks) {
+      if ((sizeBytes += chunk.length) > TRANSCRIPT_LIMIT_BYTES)
+        throw new TansrSdkError(
+          'limit_exceeded',
+          'A file of transcripts may hold 256 MiB. Split it, and import each part.',
+        );
+      read.push(chunk);
+    }
+  } catch (error) {
+    throw unreadable(error, `after ${sizeBytes} bytes`);
+  }
+  return Buffer.concat(read);
 }

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { pipeline } from 'node:stream/promises';
 import type { Pack } from 'tar-stream';
+import { lazyImport } from '../../input/lazy-import.js';
 import { FILE_MODE } from '../../journal/files/disk.js';
 import { CHECKSUMS } from './format.js';
 import { Spool } from './spool.js';
@@ -8,15 +9,18 @@ import { Spool } from './spool.js';
 /** Headers and small files are joined, so that the consumer makes few writes. */
 const CHUNK_BYTES = 256 * 1024;
 
+export const loadTar: () => Promise<typeof import('tar-stream')> = lazyImport(() => import('tar-stream'), 'tar-stream');
+
 export interface TarFile {
   readonly name: string;
-  /** A spool is read to its end before the next file is asked for. */
-  readonly content: Buffer | Spool;
+  readonly size: number;
+  /** Read to its end before the next file is asked for. */
+  readonly chunks: Iterable<Buffer>;
 }
 
 /** A tar of `files`, and last of their checksums. When it ends, for whatever reason, so has `files`. */
 export async function* packTar(files: AsyncIterable<TarFile>, mtime: Date): AsyncGenerator<Buffer> {
-  const pack = (await import('tar-stream')).pack({ highWaterMark: CHUNK_BYTES });
+  const pack = (await loadTar()).pack({ highWaterMark: CHUNK_BYTES });
   const filled = fill(pack, files, mtime).catch((error: Error) => pack.destroy(error));
   try {
     const chunks: Buffer[] = [];
@@ -35,11 +39,16 @@ export async function* packTar(files: AsyncIterable<TarFile>, mtime: Date): Asyn
   }
 }
 
+export function jsonFile(name: string, value: object): TarFile {
+  const bytes = Buffer.from(`${JSON.stringify(value, undefined, 2)}\n`);
+  return { name, size: bytes.length, chunks: [bytes] };
+}
+
 async function fill(pack: Pack, files: AsyncIterable<TarFile>, mtime: Date): Promise<void> {
   const checksums = new Spool();
   try {
     for await (const file of files) checksums.write(`${await add(pack, file, mtime)}  ${file.name}\n`);
-    await add(pack, { name: CHECKSUMS, content: checksums }, mtime);
+    await add(pack, { name: CHECKSUMS, size: checksums.sizeBytes, chunks: checksums.chunks() }, mtime);
     pack.finalize();
   } finally {
     checksums.close();
@@ -47,12 +56,11 @@ async function fill(pack: Pack, files: AsyncIterable<TarFile>, mtime: Date): Pro
 }
 
 /** Gives the file's SHA-256. */
-async function add(pack: Pack, { name, content }: TarFile, mtime: Date): Promise<string> {
+async function add(pack: Pack, { name, size, chunks }: TarFile, mtime: Date): Promise<string> {
   const hash = createHash('sha256');
-  const size = content instanceof Spool ? content.sizeBytes : content.length;
   const header = { name, size, mode: FILE_MODE, mtime };
   function* hashed(): Generator<Buffer> {
-    for (const chunk of content instanceof Spool ? content.chunks() : [content]) {
+    for (const chunk of chunks) {
       hash.update(chunk);
       yield chunk;
     }
@@ -61,8 +69,9 @@ async function add(pack: Pack, { name, content }: TarFile, mtime: Date): Promise
     await pipeline(hashed(), pack.entry(header) as unknown as NodeJS.WritableStream);
   } else {
     await new Promise<void>((resolve, reject) => {
-      const [bytes = Buffer.alloc(0)] = [...hashed()];
-      pack.entry(header, bytes, (error) => (error ? reject(error) : resolve())).on('error', reject);
+      pack
+        .entry(header, Buffer.concat([...hashed()]), (error) => (error ? reject(error) : resolve()))
+        .on('error', reject);
     });
   }
   return hash.digest('hex');

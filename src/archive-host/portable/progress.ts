@@ -1,5 +1,5 @@
 import { toSdkError } from '../../errors.js';
-import type { HostCore } from '../../host/core.js';
+import { untilAborted } from '../../lifecycle/budget.js';
 
 export interface ArchiveProgress {
   /** Sessions. */
@@ -13,14 +13,21 @@ export interface ArchiveProgress {
 /** It is awaited, and a throw ends the export or import with `cancelled`. */
 export type ProgressListener = (progress: ArchiveProgress) => unknown;
 
+/** Waits for the app's or the store's answer, but not once `signal` has aborted. */
+export async function untilDisposed<T>(signal: AbortSignal, answer: Promise<T>): Promise<T> {
+  await untilAborted(signal).wait(answer);
+  signal.throwIfAborted();
+  return answer;
+}
+
 /** Counts the work of one export or import, and tells the app. */
 export class Progress {
-  readonly #core: HostCore;
+  readonly #signal: AbortSignal;
   readonly #listener: ProgressListener | undefined;
   #state: ArchiveProgress = { done: 0, total: undefined, sizeBytes: 0 };
 
-  constructor(core: HostCore, listener: ProgressListener | undefined) {
-    this.#core = core;
+  constructor(signal: AbortSignal, listener: ProgressListener | undefined) {
+    this.#signal = signal;
     this.#listener = listener;
   }
 
@@ -40,7 +47,7 @@ export class Progress {
     this.#state = { ...this.#state, ...change };
     if (!this.#listener) return;
     try {
-      await this.#core.untilDisposed(Promise.resolve(this.#listener({ ...this.#state })));
+      await untilDisposed(this.#signal, Promise.resolve(this.#listener({ ...this.#state })));
     } catch (error) {
       throw toSdkError(error, 'cancelled', 'onProgress threw', "See this error's cause.");
     }

@@ -1,18 +1,22 @@
-import { setImmediate, setTimeout } from 'node:timers/promises';
-import { TansrSdkError } from '../../errors.js';
-import type { Everyone, SessionAddress } from '../../host/options.js';
+import { setTimeout } from 'node:timers/promises';
+import { hasCode, TansrSdkError } from '../../errors.js';
+import type { FoundSession } from '../../host/found-session.js';
+import type { Parts } from '../../host/parts.js';
 import { deletePending, identityIn, isCondemned } from '../../host/recorded.js';
-import { sessionNotFound } from '../../journal/faults.js';
+import type { LogOwner } from '../../journal/driver.js';
+import { corrupted, sessionNotFound, storageFailed } from '../../journal/faults.js';
 import type { LogReader } from '../../journal/log-reader.js';
-import { incarnationOf } from '../../store/ownership.js';
-import type { Archive } from '../archive.js';
+import type { HostKind } from '../../session/hosts.js';
+import { incarnationOf, isSameOwner, stampOf, withoutStamp, type Owner } from '../../store/ownership.js';
+import { readArtifact } from '../artifacts.js';
 import { LiveDigest } from '../live-digest.js';
-import { flattenRecord, type ArchiveRecord, type Attachment, type StoredRecord } from '../record.js';
+import { flattenRecord, type Attachment, type StoredRecord } from '../record.js';
 import { refuseUnfinishedImport } from '../unfinished-import.js';
-import type { HistoryDescription, SessionDescription } from './format.js';
-import { Spool } from './spool.js';
+import { artifactPathOf, SESSION_FILES, type SessionDescription } from './format.js';
+import type { TarFile } from './pack.js';
+import { Spool, type Span } from './spool.js';
 import { openHistory } from './stored-history.js';
-import { transcriptHeading, transcriptOf } from './transcript.js';
+import { messagesText, transcriptHeading, transcriptOf } from './transcript.js';
 
 /** A session that has been quiet for longer has no write on its way. */
 const QUIET_MS = 2000;
@@ -21,141 +25,210 @@ const RETRY_MS = 25;
 /** Short messages are encoded together. */
 const WRITE_LENGTH = 64 * 1024;
 
-/** One session's records and live history, from one point in time. It must be closed. */
+/** All that is held of one session, read whole before any of it is given out. It must be closed. */
 export class Snapshot {
-  readonly log: LogReader;
-  readonly records: Spool = new Spool();
-  readonly history: Spool = new Spool();
-  readonly transcript: Spool = new Spool();
   /** The first attachment for each SHA-256. */
   readonly artifacts: Map<string, Attachment> = new Map();
-  #history: HistoryDescription | null = null;
-  #last: ArchiveRecord | undefined;
+  /** Why it lacks a part that is held under its id. */
+  shortfall: TansrSdkError | undefined;
+  readonly #parts: Parts;
+  readonly #found: FoundSession;
+  readonly #signal: AbortSignal;
+  /** The part that says which session this is. Another may hold an earlier or a later one under the same id. */
+  readonly #main: LogOwner;
+  readonly #spool = new Spool();
+  readonly #spans = new Map<string, Span>();
+  readonly #transcript = new Spool();
+  #history: SessionDescription['history'] = null;
+  #last: StoredRecord | undefined;
+  #lastUsedAtMs: number;
 
-  private constructor(log: LogReader) {
-    this.log = log;
+  private constructor(parts: Parts, found: FoundSession, signal: AbortSignal) {
+    this.#parts = parts;
+    this.#found = found;
+    this.#signal = signal;
+    this.#main = (['archive', 'store'] as const).find((part) => found.holdings[part]) ?? 'cache';
+    this.#lastUsedAtMs = found.lastUsedAtMs;
   }
 
   /**
-   * It takes no lease, so a live session's two logs may be a write apart. It reads the archive's end first, and tries
-   * again until the store's history extends that. A store that stays behind is taken as it is, as after a crash.
-   * `proceed` throws once the export has ended.
+   * `undefined` if the session has been deleted since it was listed. It takes no lease, so a live session's two logs
+   * may be a write apart. It reads the archive first, and tries again until the store's history extends that. A store
+   * that stays behind is taken as it is, as after a crash.
    */
-  static async take(archive: Archive, request: SessionAddress & Everyone, proceed: () => void): Promise<Snapshot> {
-    for (let attempt = 1; attempt <= MOST_ATTEMPTS; attempt += 1) {
-      const { log, sizeBytes } = await openLog(archive, request);
-      const snapshot = new Snapshot(log);
+  static async take(parts: Parts, listed: FoundSession, signal: AbortSignal): Promise<Snapshot | undefined> {
+    if (listed.isStray)
+      throw corrupted(listed.heldIn[0] as LogOwner, `the header of ${listed.sessionId} is unreadable`);
+    if (isCondemned(listed.holdings.archive) || isCondemned(listed.holdings.cache)) throw deletePending();
+    for (let found = listed, attempt = 1; ; attempt += 1) {
+      const snapshot = new Snapshot(parts, found, signal);
+      let failure: unknown;
       try {
-        const found = await snapshot.#readHistory(archive, sizeBytes, proceed);
-        if (found === 'agrees' || (found === 'differs' && attempt === MOST_ATTEMPTS)) {
-          await snapshot.#readRecords(proceed);
-          log.close();
-          return snapshot;
-        }
+        if (await snapshot.#read(attempt === MOST_ATTEMPTS)) return snapshot;
       } catch (error) {
-        snapshot.close();
-        throw error;
+        failure = error;
       }
       snapshot.close();
+      signal.throwIfAborted();
+      const before = found;
+      found = (await parts.find(listed.sessionId)).narrowed((owner) =>
+        listed.owners.some((one) => isSameOwner(one, owner)),
+      );
+      const isLeft = found.heldIn.some(
+        (part) => before.holdings[part] && found.incarnationIn(part) === before.incarnationIn(part),
+      );
+      if (!isLeft || (found.state === 'deleting' && listed.state !== 'deleting')) return undefined;
+      // One part may have been deleted on its own.
+      if (failure && found.heldIn.length >= before.heldIn.length) throw failure;
+      if (attempt >= MOST_ATTEMPTS)
+        throw new TansrSdkError(
+          'session_busy',
+          "The session's history kept being rewritten while it was read. Export again.",
+        );
       await setTimeout(RETRY_MS);
     }
-    throw new TansrSdkError(
-      'session_busy',
-      "A session's history kept being rewritten while it was read. Export again.",
-    );
   }
 
   get description(): SessionDescription {
-    const { sessionId, createdAt } = this.log.header;
+    const found = this.#found;
     return {
-      sessionId,
-      ...identityIn(this.log.header),
-      createdAt,
-      records: Number(this.#last?.sequence ?? 0),
-      lastRecordDigest: this.#last?.recordDigest ?? null,
+      sessionId: found.sessionId,
+      ...(found.ownerIn(this.#main) as Owner),
+      incarnation: found.incarnationIn(this.#main) as string,
+      createdAt: found.holdings.archive?.header?.createdAt ?? new Date(found.createdAtMs).toISOString(),
+      lastUsedAt: new Date(Math.round(this.#lastUsedAtMs)).toISOString(),
+      records: found.holdings.archive ? Number(this.#last?.record.sequence ?? 0) : null,
+      lastRecordDigest: this.#last?.record.recordDigest ?? null,
       history: this.#history,
     };
   }
 
+  /** All but the description, by their names in the session's directory. */
+  *files(): Generator<TarFile> {
+    for (const [name, span] of this.#spans)
+      yield { name, size: span.end - span.start, chunks: this.#spool.chunks(span) };
+    const heading = Buffer.from(transcriptHeading(this.#found.sessionId, this.#history?.title));
+    const transcript = this.#transcript;
+    const chunks = (function* () {
+      yield heading;
+      yield* transcript.chunks();
+    })();
+    yield { name: SESSION_FILES.transcript, size: heading.length + transcript.sizeBytes, chunks };
+  }
+
   close(): void {
-    this.log.close();
-    for (const spool of [this.records, this.history, this.transcript]) spool.close();
+    this.#spool.close();
+    this.#transcript.close();
   }
 
-  async #readHistory(
-    { core }: Archive,
-    sizeBytes: number,
-    proceed: () => void,
-  ): Promise<'agrees' | 'differs' | 'rewritten'> {
-    const { header, updatedAtMs } = this.log;
-    const stored = await openHistory(core, header.sessionId, sizeBytes);
-    // A later session under the same id may be someone else's.
-    if (!stored || incarnationOf(stored.meta) !== identityIn(header).incarnation) return 'agrees';
+  /** False if it must be read again. */
+  async #read(takeAsItIs: boolean): Promise<boolean> {
+    await this.#inHost('archive', (log) => this.#readArchive(log));
+    if (this.#isOfThisSession('store') && !(await this.#readHistory(takeAsItIs))) return false;
+    const cache = this.#parts.core('cache')?.parts;
+    await this.#inHost('cache', async (log) => {
+      for await (const { name, bytes } of cache?.contents?.(log) ?? []) this.#addFile(`cache/${name}`, bytes);
+    }).catch((error: unknown) => {
+      // A cache that cannot be read must not cost the conversation.
+      if (this.#main === 'cache' || hasCode(error, 'session_not_found')) throw error;
+      this.shortfall = storageFailed('cache', error);
+    });
+    return true;
+  }
 
-    const isQuiet = Date.now() - Math.max(updatedAtMs, new Date(stored.meta.updatedAt).getTime() || 0) > QUIET_MS;
-    const archived = isQuiet ? undefined : ((await this.log.last())?.value() as StoredRecord | undefined)?.live;
-    const live = new LiveDigest();
-    let messages = 0;
-    for await (const page of stored.pages) {
-      if (page === 'rewritten') return page;
-      proceed();
-      let lines = '';
-      for (const message of page) {
-        if (archived && live.total < archived.total) live.add(message);
-        lines += `${JSON.stringify(message)}\n`;
-        if (lines.length < WRITE_LENGTH) continue;
-        this.history.write(lines);
-        lines = '';
-      }
-      this.history.write(lines);
-      messages += page.length;
+  #isOfThisSession(part: LogOwner): boolean {
+    const found = this.#found;
+    const [incarnation, main] = [found.incarnationIn(part), found.incarnationIn(this.#main)];
+    if (!incarnation || incarnation === main) return !!found.holdings[part];
+    const message = `The ${part} holds another session under this id. Delete the exported one from the ${this.#main}, and export again.`;
+    this.shortfall = new TansrSdkError('history_mismatch', message);
+    return false;
+  }
+
+  async #inHost(kind: HostKind, read: (log: LogReader) => Promise<void>): Promise<void> {
+    const core = this.#parts.core(kind);
+    const { sessionId, holdings } = this.#found;
+    if (!core || !holdings[kind]?.exists || !this.#isOfThisSession(kind)) return;
+    await core.parts.settled?.(sessionId);
+    const log = await core.journal.openReader(sessionId);
+    try {
+      // It may have been deleted, and its id taken by someone else, since it was authorized.
+      if (!log || identityIn(log.header).incarnation !== this.#found.incarnationIn(kind)) throw sessionNotFound();
+      await read(log);
+    } finally {
+      log?.close();
     }
-    const { tansr: _stamp, ...meta } = stored.meta.meta ?? {};
-    this.#history = { messages, title: stored.meta.title ?? undefined, meta };
-    return !archived || live.mark().digest === archived.digest ? 'agrees' : 'differs';
   }
 
-  async #readRecords(proceed: () => void): Promise<void> {
-    this.transcript.write(transcriptHeading(this.log.header.sessionId, this.#history?.title));
-    for await (const batch of this.log.forwards()) {
-      proceed();
+  async #readArchive(log: LogReader): Promise<void> {
+    refuseUnfinishedImport(log);
+    this.#lastUsedAtMs = Math.max(this.#lastUsedAtMs, log.updatedAtMs);
+    for await (const batch of log.forwards()) {
+      this.#signal.throwIfAborted();
       let lines = '';
       let transcript = '';
       for (const stored of batch) {
         const { json, value } = stored.open();
-        const { record } = value as StoredRecord;
+        const { record } = (this.#last = value as StoredRecord);
         for (const attachment of record.attachments) {
           if (!this.artifacts.has(attachment.sha256)) this.artifacts.set(attachment.sha256, attachment);
         }
-        this.#last = record;
         lines += `${flattenRecord(json)}\n`;
         transcript += transcriptOf(record, this.artifacts);
       }
-      this.records.write(lines);
-      this.transcript.write(transcript);
+      this.#addFile(SESSION_FILES.records, lines);
+      this.#transcript.write(transcript);
     }
-    // Small logs are read without ever leaving the event loop's turn.
-    await setImmediate();
+    this.#addFile(SESSION_FILES.records, '');
+    for (const attachment of this.artifacts.values()) {
+      const bytes = await readArtifact(log, attachment);
+      if (!bytes) throw corrupted('archive', `artifact ${attachment.sha256} is missing or changed`);
+      this.#addFile(artifactPathOf(attachment), bytes);
+    }
   }
-}
 
-/** `authorize` has been asked already, but the session may have been deleted, or its id taken, since. */
-async function openLog(
-  archive: Archive,
-  request: SessionAddress & Everyone,
-): Promise<{ log: LogReader; sizeBytes: number }> {
-  const { journal, access } = archive.core;
-  await archive.settled(request.sessionId);
-  const entry = await journal.stat(request.sessionId);
-  if (isCondemned(entry)) throw deletePending();
-  const log = await journal.openReader(request.sessionId);
-  if (!log) throw sessionNotFound();
-  try {
-    access.require(request, identityIn(log.header));
-    refuseUnfinishedImport(log);
-    return { log, sizeBytes: entry?.sizeBytes ?? 0 };
-  } catch (error) {
-    log.close();
-    throw error;
+  async #readHistory(takeAsItIs: boolean): Promise<boolean> {
+    const found = this.#found;
+    const stored = await openHistory(this.#parts.store, found.sessionId, found.sizeBytes, this.#signal);
+    if (!stored || incarnationOf(stored.meta) !== found.incarnationIn('store')) throw sessionNotFound();
+    const [updatedAtMs = 0, listedAtMs] = [stored.meta, found.holdings.store?.meta].map(
+      (meta) => new Date(meta?.updatedAt ?? 0).getTime() || 0,
+    );
+    if (updatedAtMs !== listedAtMs) this.#lastUsedAtMs = Math.max(this.#lastUsedAtMs, updatedAtMs);
+
+    const archived = this.#last?.live.total ?? 0;
+    const mustAgree = !takeAsItIs && Date.now() - this.#lastUsedAtMs < QUIET_MS && this.#last;
+    const live = new LiveDigest();
+    let messages = 0;
+    let lines = '';
+    for await (const page of stored.pages) {
+      if (page === 'rewritten') return false;
+      for (const message of page) {
+        if (messages === archived) this.#transcript.write('## The live history, where no record has it\n\n');
+        if (messages >= archived) this.#transcript.write(messagesText([message], this.artifacts));
+        else if (mustAgree) live.add(message);
+        messages += 1;
+        lines += `${JSON.stringify(message)}\n`;
+        if (lines.length < WRITE_LENGTH) continue;
+        this.#addFile(SESSION_FILES.history, lines);
+        lines = '';
+      }
+    }
+    this.#addFile(SESSION_FILES.history, lines);
+    const { promptCacheKey } = stampOf(stored.meta);
+    this.#history = {
+      messages,
+      title: stored.meta.title ?? undefined,
+      meta: withoutStamp(stored.meta),
+      promptCacheKey,
+    };
+    return !mustAgree || live.mark().digest === mustAgree.live.digest;
+  }
+
+  /** The file that was added to last may be added to again. */
+  #addFile(name: string, content: string | Buffer): void {
+    const start = this.#spans.get(name)?.start ?? this.#spool.sizeBytes;
+    this.#spool.write(content);
+    this.#spans.set(name, { start, end: this.#spool.sizeBytes });
   }
 }

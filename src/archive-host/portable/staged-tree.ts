@@ -1,7 +1,7 @@
-import { setImmediate } from 'node:timers/promises';
 import { hasCode, TansrSdkError } from '../../errors.js';
+import { Pacer } from '../../lifecycle/pacer.js';
 import { CHECKSUMS, invalidEntry, quoted } from './format.js';
-import type { Span, Spool } from './spool.js';
+import type { Spool } from './spool.js';
 import type { StagedFile } from './unpack.js';
 
 /** Room for the largest message with every character escaped. */
@@ -9,7 +9,7 @@ const LONGEST_JSON_BYTES = 256 * 1024 * 1024;
 const BATCH_BYTES = 1024 * 1024;
 const NEWLINE = 0x0a;
 
-export interface StagedLine extends Span {
+export interface StagedLine {
   /** From 1. */
   readonly number: number;
   readonly text: string;
@@ -20,6 +20,7 @@ export class StagedTree {
   readonly spool: Spool;
   readonly #files: ReadonlyMap<string, StagedFile>;
   readonly #signal: AbortSignal;
+  readonly #pacer = new Pacer();
   /** A person may have packed the directory itself, rather than what is in it. */
   readonly #root: string;
 
@@ -61,22 +62,24 @@ export class StagedTree {
     return parseChecked(this.spool.read(file).toString(), check, path, '');
   }
 
-  /** In batches of bounded size, with a turn of the event loop after each. */
+  /** In batches of bounded size. */
   async *lines(path: string): AsyncGenerator<StagedLine[]> {
     const file = this.file(path);
     const batch: StagedLine[] = [];
     const parts: Buffer[] = [];
     let number = 0;
     let start = file.start;
-    let position = file.start;
+    let batchStart = start;
+    let position = start;
     for (const chunk of this.spool.chunks(file)) {
       let from = 0;
       for (let to = chunk.indexOf(NEWLINE); to >= 0; to = chunk.indexOf(NEWLINE, from)) {
         const text = Buffer.concat([...parts.splice(0), chunk.subarray(from, to)]).toString();
-        batch.push({ number: (number += 1), text, start, end: position + to });
+        batch.push({ number: (number += 1), text });
         from = to + 1;
         start = position + from;
-        if (start - (batch[0] as StagedLine).start < BATCH_BYTES) continue;
+        if (start - batchStart < BATCH_BYTES) continue;
+        batchStart = start;
         yield batch.splice(0);
         await this.pause();
       }
@@ -91,7 +94,7 @@ export class StagedTree {
 
   /** Lets the app run, and throws once the host is disposed. */
   async pause(): Promise<void> {
-    await setImmediate();
+    await this.#pacer.pause();
     this.#signal.throwIfAborted();
   }
 }

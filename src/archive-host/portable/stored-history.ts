@@ -1,8 +1,8 @@
-import type { HostCore } from '../../host/core.js';
 import { guarded } from '../../journal/faults.js';
 import type { Message } from '../../model/messages.js';
 import { readMeta } from '../../store/borrowed.js';
-import type { SessionMeta } from '../../store/session-store.js';
+import type { HistoryPage, SessionMeta, SessionStore } from '../../store/session-store.js';
+import { untilDisposed } from './progress.js';
 
 /** A session that is smaller is read with one call. */
 const WHOLE_BYTES = 16 * 1024 * 1024;
@@ -19,28 +19,33 @@ export interface StoredHistory {
 
 /** In flat memory where the store can page. `expectedBytes` is about how large the session is. */
 export async function openHistory(
-  core: HostCore,
+  store: SessionStore,
   sessionId: string,
   expectedBytes: number,
+  signal: AbortSignal,
 ): Promise<StoredHistory | undefined> {
-  const { store } = core;
   if (expectedBytes > WHOLE_BYTES && store.getHistoryPage) {
-    const meta = await core.untilDisposed(readMeta(store, sessionId));
-    return meta && { meta, pages: pagesOf(core, sessionId, expectedBytes) };
+    const meta = await untilDisposed(signal, readMeta(store, sessionId));
+    return meta && { meta, pages: pagesOf(store, sessionId, expectedBytes, signal) };
   }
-  const record = await core.untilDisposed(guarded('store', async () => store.get(sessionId)));
+  const record = await untilDisposed(
+    signal,
+    guarded('store', async () => store.get(sessionId)),
+  );
   return record ? { meta: record.meta, pages: [record.messages] } : undefined;
 }
 
 /** Each page starts with the last message of the one before, which shows that it is still the same history. */
 async function* pagesOf(
-  core: HostCore,
+  store: SessionStore,
   sessionId: string,
   expectedBytes: number,
+  signal: AbortSignal,
 ): AsyncGenerator<readonly Message[] | 'rewritten'> {
-  const read = (offset: number, limit: number): ReturnType<NonNullable<typeof core.store.getHistoryPage>> =>
-    core.untilDisposed(
-      guarded('store', async () => (await core.store.getHistoryPage?.(sessionId, { offset, limit })) ?? null),
+  const read = (offset: number, limit: number): Promise<HistoryPage | null> =>
+    untilDisposed(
+      signal,
+      guarded('store', async () => (await store.getHistoryPage?.(sessionId, { offset, limit })) ?? null),
     );
 
   const first = await read(0, 1);

@@ -24,7 +24,7 @@ function kindText({ recordKind, turnState, messageCount }: ArchiveRecord): strin
   }
 }
 
-function messagesText(messages: readonly ArchivedMessage[], artifacts: ReadonlyMap<string, Attachment>): string {
+export function messagesText(messages: readonly ArchivedMessage[], artifacts: ReadonlyMap<string, Attachment>): string {
   let text = '';
   for (const { role, blocks } of messages) {
     for (const block of blocks) text += blockText(role === 'user' ? 'User' : 'Assistant', block, artifacts);

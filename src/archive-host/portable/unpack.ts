@@ -7,6 +7,7 @@ import type { Header } from 'tar-stream';
 import { systemCodeOf, TansrSdkError } from '../../errors.js';
 import { invalidOption } from '../../input/options.js';
 import { invalidArchive, invalidEntry, quoted } from './format.js';
+import { loadTar } from './pack.js';
 import type { Progress } from './progress.js';
 import type { Span, Spool } from './spool.js';
 
@@ -22,13 +23,7 @@ export interface StagedFile extends Span {
   readonly sha256: string;
 }
 
-export interface Unpacking {
-  readonly spool: Spool;
-  readonly limits: ImportLimits;
-  readonly progress: Progress;
-  readonly signal: AbortSignal;
-}
-
+const DEFAULT_MAX_BYTES = 16 * 2 ** 30;
 const BLOCK_BYTES = 512;
 const LONGEST_NAME = 512;
 /** How much is handled between two turns of the event loop, however large the source's chunks are. */
@@ -36,11 +31,39 @@ const SLICE_BYTES = 1024 * 1024;
 /** What a desktop adds to a directory that it has shown or packed. */
 const DESKTOP_LITTER = /(?:^|\/)(?:\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)$/;
 
-/** Reads a whole tar or tar.gz into the spool, and gives its files by their paths. No path reaches the file system. */
-export async function unpack(source: AsyncIterable<unknown>, unpacking: Unpacking): Promise<Map<string, StagedFile>> {
-  const { spool, limits, progress, signal } = unpacking;
-  const { maxBytes = 16 * 2 ** 30, maxEntries = 250_000 } = limits;
-  const extract = (await import('tar-stream')).extract();
+/** The source's bytes, with gzip undone, and whether they start as a tar does. */
+export async function openSource(
+  source: AsyncIterable<unknown>,
+  { maxBytes = DEFAULT_MAX_BYTES }: ImportLimits,
+  progress: Progress,
+): Promise<{ isTar: boolean; chunks: AsyncIterable<Buffer> }> {
+  async function* counted(): AsyncGenerator<Buffer> {
+    const { head, chunks } = await peek(slicesOf(source));
+    const isGzip = head.toString('hex', 0, 2) === '1f8b';
+    let sizeBytes = 0;
+    // A failure destroys the last stream, whose reader hears of it.
+    const plain = isGzip ? connect(chunks, createGunzip({ chunkSize: 256 * 1024 }), () => {}) : chunks;
+    for await (const chunk of plain as AsyncIterable<Buffer>) {
+      if ((sizeBytes += chunk.length) > maxBytes) throw overLimit(`${maxBytes} bytes`, 'maxBytes');
+      await progress.addBytes(chunk.length);
+      yield chunk;
+    }
+  }
+  const { head, chunks } = await peek(counted()).catch((error: unknown) =>
+    Promise.reject(unreadable(error, 'at its start')),
+  );
+  // The word alone may be in a transcript ("mustard"), but no JSON holds a NUL.
+  return { isTar: head.toString('latin1', 257, 262) === 'ustar' && head.subarray(0, BLOCK_BYTES).includes(0), chunks };
+}
+
+/** Reads a whole tar into the spool, and gives its files by their paths. No path reaches the file system. */
+export async function unpack(
+  chunks: AsyncIterable<Buffer>,
+  spool: Spool,
+  { maxBytes = DEFAULT_MAX_BYTES, maxEntries = 250_000 }: ImportLimits,
+  signal: AbortSignal,
+): Promise<Map<string, StagedFile>> {
+  const extract = (await loadTar()).extract();
   signal.throwIfAborted();
   const files = new Map<string, StagedFile>();
   let sizeBytes = 0;
@@ -49,10 +72,8 @@ export async function unpack(source: AsyncIterable<unknown>, unpacking: Unpackin
   const place = (): string => (last ? `in or after ${quoted(last.name)}` : 'at its start');
 
   async function* counted(): AsyncGenerator<Buffer> {
-    for await (const chunk of decompressed(slicesOf(source))) {
+    for await (const chunk of chunks) {
       sizeBytes += chunk.length;
-      if (sizeBytes > maxBytes) throw overLimit(`${maxBytes} bytes`, 'maxBytes');
-      await progress.addBytes(chunk.length);
       yield chunk;
     }
   }
@@ -76,9 +97,7 @@ export async function unpack(source: AsyncIterable<unknown>, unpacking: Unpackin
       if (!DESKTOP_LITTER.test(path)) files.set(path, file);
     }
   } catch (error) {
-    if (error instanceof TansrSdkError) throw error;
-    const code = systemCodeOf(error);
-    throw invalidArchive(`it is cut, unreadable or not a tar, ${place()}${code ? ` (${code})` : ''}`, error);
+    throw unreadable(error, place());
   } finally {
     signal.removeEventListener('abort', abort);
     extract.destroy();
@@ -111,8 +130,7 @@ async function stage(content: AsyncIterable<Buffer>, spool: Spool): Promise<Stag
 async function* slicesOf(source: AsyncIterable<unknown>): AsyncGenerator<Buffer> {
   let sinceTurn = 0;
   for await (const chunk of source) {
-    if (!ArrayBuffer.isView(chunk))
-      throw invalidOption('importArchive.source', 'must give bytes. Set no encoding on it');
+    if (!ArrayBuffer.isView(chunk)) throw invalidOption('The source', 'must give bytes. Set no encoding on it');
     const bytes = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.byteLength);
     for (let start = 0; start < bytes.length; start += SLICE_BYTES) {
       const slice = Buffer.from(bytes.subarray(start, start + SLICE_BYTES));
@@ -124,24 +142,29 @@ async function* slicesOf(source: AsyncIterable<unknown>): AsyncGenerator<Buffer>
   }
 }
 
-async function* decompressed(chunks: AsyncGenerator<Buffer>): AsyncGenerator<Buffer> {
+/** The first block or more, and all the chunks again. */
+async function peek(rest: AsyncGenerator<Buffer>): Promise<{ head: Buffer; chunks: AsyncGenerator<Buffer> }> {
   let head = Buffer.alloc(0);
-  while (head.length < 2) {
-    const next = await chunks.next();
+  while (head.length < BLOCK_BYTES) {
+    const next = await rest.next();
     if (next.done) break;
     head = Buffer.concat([head, next.value]);
   }
   async function* whole(): AsyncGenerator<Buffer> {
-    yield head;
-    yield* chunks;
+    try {
+      yield head;
+      yield* rest;
+    } finally {
+      rest.return(undefined).catch(() => {});
+    }
   }
-  try {
-    const isGzip = head[0] === 0x1f && head[1] === 0x8b;
-    // A failure destroys the last stream, whose reader hears of it.
-    yield* isGzip ? connect(whole(), createGunzip({ chunkSize: 256 * 1024 }), () => {}) : whole();
-  } finally {
-    chunks.return(undefined).catch(() => {});
-  }
+  return { head, chunks: whole() };
+}
+
+export function unreadable(error: unknown, place: string): TansrSdkError {
+  if (error instanceof TansrSdkError) return error;
+  const code = systemCodeOf(error);
+  return invalidArchive(`it is cut, unreadable or not a tar, ${place}${code ? ` (${code})` : ''}`, error);
 }
 
 function overLimit(limit: string, option: keyof ImportLimits): TansrSdkError {
