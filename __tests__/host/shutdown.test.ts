@@ -3,8 +3,8 @@ import { setImmediate } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from '@jest/globals';
 import { withSession } from '../../src/adapters/shared/take-session.js';
-import { createHosts, installElectronQuit, shutdown } from '../../src/extensions/index.js';
-import { createMcpHost, createSession } from '../../src/index.js';
+import { createHosts, installElectronQuit, purge, shutdown } from '../../src/extensions/index.js';
+import { createMcpHost, createSession, query } from '../../src/index.js';
 import { gate } from '../support/basics.js';
 import { echo, hooked, outcomeOf, textsOf, world } from '../support/world.js';
 
@@ -97,4 +97,26 @@ test('a forced shutdown forces a shared MCP host, which would else wait out its 
   const receipt = await shutdown({ sessions: [session], mcp, force: true, timeoutMs: 1000 });
   expect(receipt).toMatchObject({ status: 'failed', failures: [{ code: 'mcp_close_failed' }] });
   expect((await mcp.drain()).failures).toContainEqual(expect.objectContaining({ code: 'mcp_close_settlement_forced' }));
+});
+
+test.each([
+  ['alone', (handle) => handle],
+  ['in a list', (handle) => [handle]],
+])('whatever takes hosts takes the handle, %s', async (_, given) => {
+  const app = world();
+  const hosts = given(createHosts({ hosts: app.hosts }));
+  await app.seed('old');
+  expect(await purge({ hosts, sessionIds: ['old'], history: true })).toMatchObject({ complete: true });
+  for await (const _event of query({ hosts, sessionId: 'asked', prompt: 'hi', client: echo() }));
+  await (await createSession({ hosts, sessionId: 'open', client: echo() })).run('hi');
+  expect(await shutdown({ hosts, deletes: [{ sessionId: 'asked', history: true }] })).toMatchObject({
+    status: 'completed',
+    sessions: [{ sessionId: 'open' }],
+    deletes: [
+      { host: 'archive', status: 'deleted' },
+      { host: 'cache', status: 'deleted' },
+    ],
+    disposed: true,
+  });
+  expect(await app.store.list()).toMatchObject([{ sessionId: 'open' }]);
 });
