@@ -6,6 +6,7 @@ import type { LogWriter } from '../journal/log-writer.js';
 import type { HostLink, JoiningSession } from '../session/host-link.js';
 import { Quota, type QuotaOptions } from './quota.js';
 import { Recorder } from './recorder.js';
+import { recall } from './text/recall.js';
 import { refuseUnfinishedImport } from './unfinished-import.js';
 import { problemsOf } from './verify.js';
 
@@ -69,6 +70,8 @@ export class Archive {
       rewritten: (history) => recorder.rewritten(history),
       rewound: (history) => recorder.rewound(history),
       flush: () => recorder.writes.flush(),
+      recall: (query, found) =>
+        recorder.writes.settled().then(() => log.read((reader) => recall(reader, query, found))),
       leave: () => void this.#recorders.delete(sessionId),
     };
   }

@@ -5,9 +5,11 @@ import type { Agent } from './agent.js';
 import { assembleTools } from './assemble-tools.js';
 import { EventStream } from './event-stream.js';
 import { History } from './history.js';
+import type { HostLink } from './host-link.js';
 import { LiveSession } from './live-session.js';
 import { systemText } from './options.js';
 import type { Plan } from './plan.js';
+import { createRecallTool } from './recall-tool.js';
 import type { Session } from './session.js';
 import { openStored } from './stored-session.js';
 import { authorize } from './take-leases.js';
@@ -20,6 +22,11 @@ export async function assemble(plan: Plan, scope: Scope, closing: AbortControlle
   const { sessionId, options, store } = plan;
   const { signal } = closing;
   const system = systemText(options.system);
+  const wanted = options.tools?.builtin ?? [];
+  const builtin = [
+    ...(wanted.includes('Task') ? [createTaskTool(() => agent as Agent, signal)] : []),
+    ...(wanted.includes('Recall') ? [createRecallTool(plan, () => links)] : []),
+  ];
   const stored = store && (await openStored(plan, store, scope, signal));
   signal.throwIfAborted();
 
@@ -32,10 +39,9 @@ export async function assemble(plan: Plan, scope: Scope, closing: AbortControlle
   );
 
   const warn: Warn = (code, message) => events.emit({ type: 'session.warning', code, message });
-  const builtin = options.tools?.builtin?.includes('Task') ? [createTaskTool(() => agent as Agent, signal)] : [];
   const tools = await assembleTools(plan, builtin, { scope, signal, warn });
   signal.throwIfAborted();
-  const links = (await stored?.join(events, messages)) ?? [];
+  const links: HostLink[] = (await stored?.join(events, messages)) ?? [];
   signal.throwIfAborted();
 
   const { onHistoryCommit } = options;

@@ -27,6 +27,20 @@ export type TurnState = 'completed' | AbortReason;
 /** `missing`: the session has an archive, and was opened without it. */
 export type ArchiveStatus = 'joined' | 'missing' | 'none';
 
+/** A passage of the session's archive. */
+export interface Recalled {
+  readonly sequence: string;
+  readonly role: Message['role'];
+  readonly snippet: string;
+}
+
+export interface RecallQuery {
+  readonly text: string;
+  /** The part of a message to look at. */
+  readonly view: (message: Message) => Message;
+  readonly signal: AbortSignal;
+}
+
 /** How a host takes part in an open session. Messages never change, but a history may grow after the call. */
 export interface HostLink {
   /** Throws to refuse the next turn before it runs. */
@@ -44,6 +58,8 @@ export interface HostLink {
   rewound?(history: readonly Message[]): void;
   /** Resolves once all that it was given is durable. A rewrite reaches the store only after that. */
   flush?(): Promise<void>;
+  /** Hands each match in this session's own archive to `found`, oldest first. */
+  recall?(query: RecallQuery, found: (passage: Recalled) => void): Promise<void>;
   /** Drops what it keeps in memory, just before the lease ends. Must not throw. */
   leave?(): void;
 }

@@ -22,7 +22,7 @@ export interface SessionSettings extends ModelOptions {
   readonly title?: string;
   /** For a new session's record in the store. Its `systemPrompt` stands in where `system` is not given. */
   readonly meta?: StoredMeta;
-  readonly tools?: { readonly custom?: readonly ToolDefinition[]; readonly builtin?: readonly 'Task'[] };
+  readonly tools?: { readonly custom?: readonly ToolDefinition[]; readonly builtin?: readonly ('Task' | 'Recall')[] };
   /** Without it, only read-only tools run. */
   readonly permission?: { readonly askUser?: AskUser };
   readonly mcp?: McpOptions;
@@ -69,7 +69,7 @@ export const settingsRules: Rules<SessionSettings> = {
   initialMessages: anything, // Checked as they are copied.
   title: text,
   meta: storedMeta,
-  tools: shape({ custom: listOf(toolDefinition), builtin: listOf(oneOf('Task')) }),
+  tools: shape({ custom: listOf(toolDefinition), builtin: listOf(oneOf('Task', 'Recall')) }),
   permission: shape({ askUser: callback }),
   mcp: mcpOptions,
   skills: skillsOptions,

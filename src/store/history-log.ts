@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { TansrSdkError } from '../errors.js';
 import type { LogReader } from '../journal/log-reader.js';
-import type { LogWriter, RecordBatches } from '../journal/log-writer.js';
+import type { LogWriter, NewRecord, RecordBatches } from '../journal/log-writer.js';
+import { Pacer } from '../lifecycle/pacer.js';
 import { checkMessage, ownMessage, type Message } from '../model/messages.js';
 import type { HistoryPage } from './session-store.js';
 
@@ -39,6 +40,27 @@ export async function writeHistory(log: LogWriter, history: readonly Message[], 
     await log.append(toRecords(history, end.total), atMs);
   }
   ends.set(log, { total: history.length, last: history.at(-1) });
+}
+
+/** Swaps each message for what `change` gives, in flat memory. The records keep their times, unless `atMs` is given. */
+export async function changeHistory(
+  log: LogWriter,
+  change: (message: Message) => Message,
+  atMs?: number,
+): Promise<void> {
+  const pacer = new Pacer();
+  async function* changed(reader: LogReader): AsyncGenerator<NewRecord[]> {
+    for await (const records of reader.forwards()) {
+      yield records.map((record) => {
+        const { total, messages } = record.value() as HistoryRecord;
+        const json = JSON.stringify({ total, messages: messages.map(change) } satisfies HistoryRecord);
+        return { json, atMs: atMs ?? record.atMs ?? reader.updatedAtMs };
+      });
+      await pacer.pause();
+    }
+  }
+  ends.delete(log);
+  await log.read((reader) => log.replace(changed(reader)));
 }
 
 /** The log of a session without messages. It has a record, whose time orders it among the others. */
