@@ -29,7 +29,7 @@ export interface DeleteResult {
   /** Of this host's data. */
   readonly status: 'deleted' | 'absent';
   readonly history: 'kept' | 'deleted';
-  /** The other parts that have, or may have, data of the session. Absent if there are none. */
+  /** The parts that this call left alone, and that have or may have the session. Absent if there are none. */
   readonly kept?: LogOwner[];
 }
 
