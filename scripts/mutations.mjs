@@ -8,6 +8,9 @@ const POWER_LOSS = ['__tests__/faults', '--testNamePattern', 'power loss'];
 const DISK = 'src/journal/files/disk.ts';
 const DRIVER = 'src/journal/files/file-driver.ts';
 const LEASE = 'src/journal/files/file-lease.ts';
+const INDEX = 'src/journal/files/owner-index.ts';
+const INDEX_FILES = 'src/journal/files/index-files.ts';
+const INDEX_TESTS = ['journal/owner-index'];
 
 /**
  * Every sync of the file journal. A pattern's group is what is taken out.
@@ -32,7 +35,21 @@ const SYNCS = [
   ["a medium's directory", DRIVER, /await (syncDirectory\(.+\))/],
 ];
 
+/**
+ * What keeps the index by owner from hiding a session.
+ * @type {[name: string, file: string, pattern: RegExp, instead?: string][]}
+ */
+const INDEX_GUARDS = [
+  ["the check of the directory's stamp", INDEX_FILES, /=== this\.#stamp\(\) \? state : (undefined)/, 'state'],
+  ['the check for a restart', INDEX_FILES, /(bootTimeMs\(\)\) < BOOT_TOLERANCE_MS)/, 'bootTimeMs()) < Infinity'],
+  ['the sum of the names', INDEX, /if \((sumOf\(await .+ !== state\.sum)\)/],
+  ['the marker that leads a change of owner', INDEX, /await (this\.unsettle\(directory\))/],
+  ['the marker that leads a remove', LEASE, /await (this\.#index\.unsettle\(.+\))/],
+  ['the rebuild after a failure', INDEX, /catch \{\s+(this\.#files\.dropState\(\))/],
+];
+
 const MUTATIONS = [
+  ...INDEX_GUARDS.map(([name, file, pattern, instead]) => ({ name, file, pattern, instead, tests: INDEX_TESTS })),
   ...SYNCS.map(([name, file, pattern]) => ({ name: `the sync of ${name}`, file, pattern, tests: POWER_LOSS })),
   { name: 'the lease check', file: LEASE, pattern: /if \((!this\.#lock\.held)\) throw/, tests: ['store/file-store'] },
   {
@@ -43,21 +60,24 @@ const MUTATIONS = [
   },
 ];
 
+/** An argument keeps those whose file has it in its path. */
+const CHOSEN = MUTATIONS.filter(({ file }) => file.includes(process.argv[2] ?? ''));
+
 const copy = mkdtempSync(join(tmpdir(), 'tansr-mutations-'));
 try {
-  for (const path of ['src', '__tests__', 'package.json', 'jest.config.js'])
+  for (const path of ['src', 'dist', '__tests__', 'package.json', 'jest.config.js'])
     cpSync(path, join(copy, path), { recursive: true });
   symlinkSync(resolve('node_modules'), join(copy, 'node_modules'));
 
-  for (const tests of new Set(MUTATIONS.map((mutation) => mutation.tests))) {
+  for (const tests of new Set(CHOSEN.map((mutation) => mutation.tests))) {
     if ((await failuresOf(tests)) > 0) throw new Error(`${tests[0]} fails with nothing taken out.`);
   }
-  for (const { name, file, pattern, tests } of MUTATIONS) {
+  for (const { name, file, pattern, instead = 'undefined', tests } of CHOSEN) {
     const source = readFileSync(file, 'utf8');
     const found = [...source.matchAll(new RegExp(pattern, 'dg'))];
     if (found.length !== 1) throw new Error(`Cannot find ${name} in ${file}. Update this script.`);
     const [start, end] = found[0].indices[1];
-    writeFileSync(join(copy, file), `${source.slice(0, start)}undefined${source.slice(end)}`);
+    writeFileSync(join(copy, file), `${source.slice(0, start)}${instead}${source.slice(end)}`);
     const failures = await failuresOf(tests);
     writeFileSync(join(copy, file), source);
     console.log(`Without ${name}, ${failures} tests of ${tests[0]} go red.`);

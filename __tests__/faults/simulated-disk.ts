@@ -9,6 +9,7 @@ export const FAULTS = {
   writeFileSync: ['ENOSPC'],
   ftruncateSync: ['EIO'],
   futimesSync: ['EIO'],
+  utimesSync: ['EIO'],
   fdatasync: ['EIO'],
   fsync: ['EIO'],
   renameSync: ['ENOSPC'],
@@ -58,7 +59,12 @@ export async function onSimulatedDisk({ root, image, random, before }, run) {
       openNodes.get(fd).unsynced.push({ position, bytes: Buffer.from(bytes.subarray(offset, offset + count)) }),
     writeFileSync: (_, path, bytes) => openFile(path, 'w').unsynced.push({ position: 0, bytes: Buffer.from(bytes) }),
     ftruncateSync: (_, fd, length) => openNodes.get(fd).unsynced.push({ length }),
-    renameSync: (_, from, to) => nodeAt(dirname(to)).change([basename(to), nodeAt(from)], [basename(from)]),
+    renameSync(_, from, to) {
+      if (dirname(from) === dirname(to))
+        return nodeAt(dirname(to)).change([basename(to), nodeAt(from)], [basename(from)]);
+      name(to, nodeAt(from));
+      return name(from);
+    },
     mkdirSync: (_, path) => makeDirectory(path),
     unlinkSync: (_, path) => name(path),
     rmdirSync: (_, path) => name(path),

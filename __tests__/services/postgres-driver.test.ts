@@ -77,7 +77,7 @@ test('a role that may not create schemas can use one that it was given', async (
 test('a newer schema is refused', async () => {
   const { schema, lease } = await created();
   await lease.release();
-  await pool.query(`UPDATE ${schema}.journal_format SET version = 2`);
+  await pool.query(`UPDATE ${schema}.journal_format SET version = version + 1`);
   await expect(driverOn(schema).list()).rejects.toMatchObject({ code: 'format_unsupported' });
   await expect(driverOn(schema).lease('s')).rejects.toMatchObject({ code: 'format_unsupported' });
 });
@@ -133,7 +133,7 @@ test('remove keeps the intent, and without one no row is left', async () => {
   const { schema, driver, lease } = await created();
   await lease.writeBlob('blob', Uint8Array.of(9, 0, 1).subarray(1), true);
   expect([...(await driver.readBlob('s', 'blob'))]).toEqual([0, 1]);
-  expect(await lease.listBlobs()).toMatchObject([{ name: 'blob', sizeBytes: 2 }]);
+  expect(await driver.listBlobs('s')).toMatchObject([{ name: 'blob', sizeBytes: 2 }]);
   await lease.writeIntent('intent');
   await lease.remove();
   expect(await driver.list()).toMatchObject([{ header: undefined, intent: 'intent', sizeBytes: 0 }]);
@@ -172,13 +172,96 @@ test('a write that was given up on cannot land later', async () => {
   unreliable.interpose(/journal_append/, delay);
   await expect(lease.append(2, lines('late'))).rejects.toThrow('terminated');
   await lease.append(2, lines('two', 'three'));
-  await expect(arrive()).rejects.toThrow('lease is lost');
+  await arrive();
+  expect(await logOf(driver)).toEqual(['one', 'two', 'three']);
 
   unreliable.interpose(/journal_swap/, delay);
   await expect(lease.replace([lines('late')])).rejects.toThrow('terminated');
   expect(await logOf(driver)).toEqual(['one', 'two', 'three']);
   await expect(arrive()).rejects.toThrow('lease is lost');
   await lease.release();
+});
+
+/** Sessions of one storage, each with one line. */
+async function several(count, options = {}) {
+  const schema = newSchema();
+  const storage = createPostgresStorage({ pool, schema, leaseMs: 600_000, ...options });
+  const sessions = [];
+  for (let index = 0; index < count; index += 1) {
+    const driver = storage.driver(['store', 'archive', 'cache'][index % 3]);
+    const lease = await driver.lease(`s${index}`);
+    await lease.create('header', [lines('one')]);
+    sessions.push({ lease, log: () => logOf(driver, `s${index}`) });
+  }
+  const appendAll = () => sessions.map(({ lease }, index) => lease.append(2, lines(`a${index}`, `bb${index}`)));
+  const expectAppended = async (...but) => {
+    for (const [index, { log }] of sessions.entries())
+      expect(await log()).toEqual(but.includes(index) ? ['one'] : ['one', `a${index}`, `bb${index}`]);
+  };
+  const release = () => Promise.all(sessions.map(({ lease }) => lease.release()));
+  return { schema, sessions, appendAll, expectAppended, release };
+}
+
+test('the waiting appends of all parts and sessions are one statement, which survives a crash of the server', async () => {
+  const counted = unreliablePool();
+  const { appendAll, expectAppended, release } = await several(30, { pool: counted });
+  const query = jest.spyOn(counted, 'query');
+  await Promise.all(appendAll());
+  expect(query).toHaveBeenCalledTimes(1);
+  await postgres.restart();
+  pool = postgres.pool();
+  await expectAppended();
+  await release();
+});
+
+test('among shared appends, a lost lease fails only its own, and a locked row delays only its own', async () => {
+  const { schema, sessions, appendAll, expectAppended, release } = await several(4);
+  const table = `${schema}.journal_sessions`;
+  await pool.query(`UPDATE ${table} SET fence = fence + 1 WHERE key = $1`, [sessions[0].lease.key]);
+  const locker = await pool.connect();
+  await locker.query('BEGIN');
+  await locker.query(`SELECT FROM ${table} WHERE key = $1 FOR UPDATE`, [sessions[1].lease.key]);
+  const [lost, locked, ...others] = appendAll();
+  await Promise.all([expect(lost).rejects.toMatchObject({ code: 'lease_lost' }), ...others]);
+  await expectAppended(0, 1);
+  await locker.query('COMMIT');
+  locker.release();
+  await locked;
+  await expectAppended(0);
+  await release();
+});
+
+test('an append that the server refuses takes no other with it', async () => {
+  const { schema, appendAll, expectAppended, release } = await several(3);
+  await pool.query(`ALTER TABLE ${schema}.journal_lines ADD CHECK (bytes <> 'bb1')`);
+  const outcomes = await Promise.allSettled(appendAll());
+  expect(outcomes.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);
+  await expectAppended(1);
+  await release();
+});
+
+test('shared appends whose answer was lost all fail, and none is stored twice', async () => {
+  const unreliable = unreliablePool();
+  const { appendAll, expectAppended, release } = await several(3, { pool: unreliable });
+  unreliable.interpose(/journal_append/, (send) => send().then(cut));
+  await Promise.all(appendAll().map((append) => expect(append).rejects.toThrow('terminated')));
+  await Promise.all(appendAll());
+  await expectAppended();
+  await release();
+});
+
+test('statements that hang on dead connections hold up no later append', async () => {
+  const unreliable = unreliablePool();
+  const { sessions, release } = await several(4, { pool: unreliable });
+  for (const { lease } of sessions.slice(0, 3)) {
+    await new Promise((sent) => {
+      unreliable.interpose(/journal_append/, () => new Promise(() => sent()));
+      void lease.append(2, lines('never'));
+    });
+  }
+  await sessions[3].lease.append(2, lines('two'));
+  expect(await sessions[3].log()).toEqual(['one', 'two']);
+  await release();
 });
 
 test('a lease whose answer was lost is given back', async () => {

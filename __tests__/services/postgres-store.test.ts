@@ -14,8 +14,11 @@ beforeAll(async () => {
 afterAll(() => postgres?.stop());
 
 describe.each([
-  ['plain, on a pool of one connection', undefined, { max: 1 }],
+  ['plain, on a pool of one connection', 'none', { max: 1 }],
   ['sealed', testKey(), {}],
+  ['on a pool whose type parsers give text', testKey(), { types: { getTypeParser: () => (text) => text } }],
+  ['on a pool whose type parsers give anything', testKey(), { types: { getTypeParser: () => () => 7 } }],
+  ['on a binary pool', testKey(), { binary: true }],
   [
     'sealed, where transactions are serializable',
     testKey(),

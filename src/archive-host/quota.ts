@@ -1,8 +1,11 @@
+import { LRUCache } from 'lru-cache';
 import { TansrSdkError } from '../errors.js';
 import { ownerIn } from '../host/recorded.js';
 import { integer, type Rules } from '../input/options.js';
 import type { Journal } from '../journal/journal.js';
-import type { Owner } from '../store/ownership.js';
+import type { LogWriter } from '../journal/log-writer.js';
+import { Serial } from '../lifecycle/serial.js';
+import { isSameOwner, type Owner } from '../store/ownership.js';
 
 /** Stored bytes. The turn that crosses a limit is kept whole; the next one is refused. */
 export interface QuotaOptions {
@@ -12,17 +15,25 @@ export interface QuotaOptions {
 
 export const quotaRules: Rules<QuotaOptions> = { sessionBytes: integer(1), endUserBytes: integer(1) };
 
-/** The sessions that other processes create count after at most this long, unless a scan itself takes long. */
-const RESCAN_MS = 10_000;
-const RESCAN_COST_FACTOR = 20;
+/** A measurement serves for this many times as long as it took. What other processes write counts from the next. */
+const MEASURE_COST_FACTOR = 20;
+const LONGEST_USE_MS = 10_000;
+const MOST_OWNERS = 10_000;
 
-type SessionsByOwner = Map<string, Set<string>>;
+/** What one end user had stored, and the leases through which this host has added to it since. */
+interface Usage {
+  measuredBytes: number;
+  staleAt: number;
+  /** Each with its `writtenBytes` when the measurement began. */
+  readonly writers: Map<LogWriter, number>;
+}
 
-/** Measures what is stored. Only which sessions are whose is remembered, since finding that out reads them all. */
+/** A turn costs no look at the user's other sessions while they are well below the limit. A refusal is always measured. */
 export class Quota {
   readonly #journal: Journal;
   readonly #limits: QuotaOptions;
-  #scan: { readonly sessions: Promise<SessionsByOwner>; staleAt: number } | undefined;
+  readonly #usages = new LRUCache<string, Usage>({ max: MOST_OWNERS });
+  readonly #measuring = new Serial<Usage>();
 
   constructor(journal: Journal, limits: QuotaOptions) {
     this.#journal = journal;
@@ -35,49 +46,53 @@ export class Quota {
       throw exceeded("The session's archive", sessionBytes, 'Go on in a new session');
     }
     if (endUserBytes === undefined) return;
-    const key = keyOf(owner);
-    const owned = addTo(await this.#sessions(), owner, sessionId);
-    let usedBytes = 0;
-    for (const id of owned) {
-      const entry = await this.#journal.stat(id);
-      const recorded = ownerIn(entry);
-      if (entry && recorded && keyOf(recorded) === key) usedBytes += entry.sizeBytes;
-    }
-    if (usedBytes >= endUserBytes) throw exceeded("The end user's archive", endUserBytes, 'Delete older sessions');
+    const usage = this.#usageWith(sessionId, owner);
+    await this.#measuring.run(usage, async () => {
+      // Twice, so that the measurements come closer as the limit does, which others may be nearing too.
+      if (performance.now() < usage.staleAt && usage.measuredBytes + 2 * addedTo(usage) < endUserBytes) return;
+      await this.#measure(usage, owner);
+      if (usage.measuredBytes >= endUserBytes)
+        throw exceeded("The end user's archive", endUserBytes, 'Delete older sessions');
+    });
   }
 
-  /** A session that this host has opened or imported counts at once, not from the next scan. */
+  /** A session that this host has opened or imported counts at once. */
   count(sessionId: string, owner: Owner): void {
-    this.#scan?.sessions.then((sessions) => addTo(sessions, owner, sessionId)).catch(() => {});
+    if (this.#limits.endUserBytes === undefined) return;
+    const usage = this.#usageWith(sessionId, owner);
+    if (!this.#journal.held(sessionId)) void this.#measuring.run(usage, async () => (usage.staleAt = 0));
   }
 
-  #sessions(): Promise<SessionsByOwner> {
+  #usageWith(sessionId: string, owner: Owner): Usage {
+    const key = keyOf(owner);
+    const usage = this.#usages.get(key) ?? { measuredBytes: 0, staleAt: 0, writers: new Map() };
+    this.#usages.set(key, usage);
+    const log = this.#journal.held(sessionId);
+    if (log && !usage.writers.has(log)) usage.writers.set(log, 0);
+    return usage;
+  }
+
+  async #measure(usage: Usage, owner: Owner): Promise<void> {
     const startedAt = performance.now();
-    if (this.#scan && startedAt < this.#scan.staleAt) return this.#scan.sessions;
-    const scan = { sessions: this.#findSessions(), staleAt: Infinity };
-    scan.sessions.then(
-      () => (scan.staleAt = startedAt + Math.max(RESCAN_MS, (performance.now() - startedAt) * RESCAN_COST_FACTOR)),
-      () => (scan.staleAt = 0),
-    );
-    this.#scan = scan;
-    return scan.sessions;
-  }
-
-  async #findSessions(): Promise<SessionsByOwner> {
-    const sessions: SessionsByOwner = new Map();
-    for (const entry of await this.#journal.list()) {
-      const owner = ownerIn(entry);
-      if (owner) addTo(sessions, owner, entry.sessionId);
+    usage.staleAt = 0;
+    for (const log of usage.writers.keys()) {
+      if (this.#journal.held(log.sessionId) === log) usage.writers.set(log, log.writtenBytes);
+      else usage.writers.delete(log);
     }
-    return sessions;
+    usage.measuredBytes = 0;
+    for (const entry of await this.#journal.listOf({ endUserId: owner.endUserId, exhaustive: false })) {
+      const recorded = ownerIn(entry);
+      if (recorded && isSameOwner(recorded, owner)) usage.measuredBytes += entry.sizeBytes;
+    }
+    const endedAt = performance.now();
+    usage.staleAt = endedAt + Math.min(LONGEST_USE_MS, (endedAt - startedAt) * MEASURE_COST_FACTOR);
   }
 }
 
-/** Gives all of that owner's. */
-function addTo(sessions: SessionsByOwner, owner: Owner, sessionId: string): Set<string> {
-  const owned = (sessions.get(keyOf(owner)) ?? new Set<string>()).add(sessionId);
-  sessions.set(keyOf(owner), owned);
-  return owned;
+function addedTo({ writers }: Usage): number {
+  let addedBytes = 0;
+  for (const [log, before] of writers) addedBytes += log.writtenBytes - before;
+  return addedBytes;
 }
 
 function keyOf({ applicationScopeId, endUserId }: Owner): string {

@@ -1,11 +1,11 @@
 import { hasCode } from '../errors.js';
-import type { LogOwner } from '../journal/driver.js';
+import type { LogOwner, Whose } from '../journal/driver.js';
 import type { JournalEntry } from '../journal/header.js';
 import type { Journal } from '../journal/journal.js';
 import { Pacer } from '../lifecycle/pacer.js';
 import { listWholeStore, readMeta } from '../store/borrowed.js';
 import { unwrapped } from '../store/built-in.js';
-import { stampIn, type Owner } from '../store/ownership.js';
+import { ownerOf, stampIn, type Owner } from '../store/ownership.js';
 import type { SessionMeta, SessionStore } from '../store/session-store.js';
 import type { HostCore } from './core.js';
 import { FoundSession, type Holdings, type InStore } from './found-session.js';
@@ -15,6 +15,12 @@ export interface Places {
   readonly store: SessionStore;
   readonly cores: readonly HostCore[];
   readonly hostsOwn: Owner;
+}
+
+interface Listing {
+  readonly entries: ReadonlyMap<Journal, readonly JournalEntry[]>;
+  /** From an app's own store. */
+  readonly metas: readonly SessionMeta[];
 }
 
 type Gathering = { -readonly [Part in keyof Holdings]: Holdings[Part] };
@@ -32,8 +38,17 @@ export async function findSession(
   return new FoundSession(sessionId, holdings, hostsOwn);
 }
 
-/** In any order. */
-export async function findAllSessions({ store, cores, hostsOwn }: Places): Promise<FoundSession[]> {
+/**
+ * In any order. With `whose`, at least every session of which that end user may own a part, at about the cost of those:
+ * the caller still decides whose each is.
+ */
+export async function findAllSessions({ store, cores, hostsOwn }: Places, whose?: Whose): Promise<FoundSession[]> {
+  const storeJournal = unwrapped(store)?.journal;
+  const journals = [...cores.map((core) => core.journal), ...(storeJournal ? [storeJournal] : [])];
+  const listOwnStore = async (): Promise<SessionMeta[]> => (storeJournal ? [] : listWholeStore(store));
+  const { entries, metas } =
+    (whose && (await listSome(journals, listOwnStore, whose))) ?? (await listAll(journals, listOwnStore));
+
   const byId = new Map<string, Gathering>();
   const add = (sessionId: string, holdings: Holdings): void =>
     void byId.set(sessionId, { ...byId.get(sessionId), ...holdings });
@@ -43,16 +58,14 @@ export async function findAllSessions({ store, cores, hostsOwn }: Places): Promi
   });
 
   const pacer = new Pacer();
-  const storeJournal = unwrapped(store)?.journal;
-  for (const journal of [...cores.map((core) => core.journal), ...(storeJournal ? [storeJournal] : [])]) {
-    for (const entry of await journal.list()) {
+  for (const [journal, listed] of entries) {
+    for (const entry of listed) {
       if (journal.isInPlace(entry)) add(entry.sessionId, await holdingOf(journal, entry));
       else strays.push({ journal, entry });
       await pacer.pause();
     }
   }
-  if (!storeJournal)
-    for (const meta of await listWholeStore(store)) add(meta.sessionId, { store: { meta, entry: undefined } });
+  for (const meta of metas) add(meta.sessionId, { store: { meta, entry: undefined } });
 
   const nameless: FoundSession[] = [];
   const idsByLocation = new Map<LogOwner, Map<string, string>>();
@@ -65,6 +78,34 @@ export async function findAllSessions({ store, cores, hostsOwn }: Places): Promi
     else nameless.push(new FoundSession(entry.location, await holdingOf(journal, entry), hostsOwn, true));
   }
   return [...Array.from(byId, ([sessionId, holdings]) => new FoundSession(sessionId, holdings, hostsOwn)), ...nameless];
+}
+
+async function listAll(journals: readonly Journal[], listOwnStore: () => Promise<SessionMeta[]>): Promise<Listing> {
+  const entries = new Map<Journal, JournalEntry[]>();
+  for (const journal of journals) entries.set(journal, await journal.list());
+  return { entries, metas: await listOwnStore() };
+}
+
+/** `undefined` where it meets a stray: any session of another part may be the one that says whose that is. */
+async function listSome(
+  journals: readonly Journal[],
+  listOwnStore: () => Promise<SessionMeta[]>,
+  whose: Whose,
+): Promise<Listing | undefined> {
+  const entries = new Map<Journal, JournalEntry[]>();
+  for (const journal of journals) entries.set(journal, await journal.listOf(whose));
+  const metas = await listOwnStore();
+  const mayOwn = (meta: SessionMeta): boolean => (ownerOf(meta) ?? whose).endUserId === whose.endUserId;
+  const ids = new Set([...[...entries.values()].flat(), ...metas.filter(mayOwn)].map(({ sessionId }) => sessionId));
+
+  // Under one id, another part may hold another's data.
+  for (const [journal, listed] of entries) {
+    const known = new Set(listed.map(({ sessionId }) => sessionId));
+    const all = [...listed, ...(await journal.statEach([...ids].filter((id) => !known.has(id))))];
+    if (!all.every((entry) => journal.isInPlace(entry))) return undefined;
+    entries.set(journal, all);
+  }
+  return { entries, metas: metas.filter(({ sessionId }) => ids.has(sessionId)) };
 }
 
 async function findInStore(store: SessionStore, sessionId: string): Promise<InStore | undefined> {

@@ -25,7 +25,13 @@ export interface JournalDriver {
   updateMedium(change: (current: string | undefined) => Promise<string>): Promise<void>;
   /** Every session that exists or has an intent, in any order. */
   list(): Promise<StoredSession[]>;
+  /** At least those whose header names that end user, names none, or is damaged or gone, at about the cost of those. */
+  listOf(whose: Whose): Promise<StoredSession[]>;
+  /** Compares what `listOf` relies on with every header, and mends it. Gives the locations that it had wrong. */
+  verifyIndex(): Promise<string[]>;
   stat(sessionId: string): Promise<StoredSession | undefined>;
+  /** Those of these that exist or have an intent, in any order. */
+  statEach(sessionIds: readonly string[]): Promise<StoredSession[]>;
   /** The log as it is now; `undefined` unless the session exists. */
   read(sessionId: string): Promise<StoredLog | undefined>;
   readBlob(sessionId: string, name: string): Promise<Buffer | undefined>;
@@ -44,6 +50,16 @@ export interface JournalDriver {
   askToClose(sessionId: string): Promise<void>;
   /** Those of these sessions whose holder has been asked to close. */
   askedToClose(sessionIds: readonly string[]): Promise<string[]>;
+}
+
+export interface Whose {
+  /** In any scope. `null` is the anonymous user. */
+  readonly endUserId: string | null;
+  /**
+   * Default true. `false` spares a look at every directory's name, and may miss a directory that was moved in by hand
+   * in the very instant in which the library made or removed another. That is for a chat list, never for an erasure.
+   */
+  readonly exhaustive?: boolean;
 }
 
 export interface StoredSession {

@@ -55,6 +55,13 @@ export function toEntry(stored: StoredSession): JournalEntry {
   };
 }
 
+/** The end user that a stored header names, if it names one; `null` is the anonymous one. `undefined` if it is damaged. */
+export function endUserIn(document: string): { endUserId: string | null | undefined } | undefined {
+  const header = decodeDocument<Partial<Header>>(document);
+  const endUserId = header?.attributes?.endUserId;
+  return header && { endUserId: typeof endUserId === 'string' || endUserId === null ? endUserId : undefined };
+}
+
 export function lastChangeOf({ updatedAtMs }: Pick<StoredSession, 'updatedAtMs'>, header: Header | undefined): number {
   return updatedAtMs ?? (header ? Date.parse(header.createdAt) : 0);
 }

@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { hasCode } from '../errors.js';
 import type { Json } from '../input/json.js';
 import type { Budget } from '../lifecycle/budget.js';
-import type { JournalDriver, LogOwner } from './driver.js';
+import type { JournalDriver, LogOwner, Whose } from './driver.js';
 import { guarded, sessionBusy } from './faults.js';
 import { dataKeyOf, detailsOf, toEntry, type Header, type JournalEntry } from './header.js';
 import { LogReader, type LogContext } from './log-reader.js';
@@ -79,6 +79,27 @@ export class Journal {
   async list(): Promise<JournalEntry[]> {
     await this.medium.openToRead();
     return (await guarded(this.owner, () => this.#context.driver.list())).map(toEntry);
+  }
+
+  /** At least those of `list` that the end user may own: theirs, nobody's, and those with no whole header. */
+  async listOf(whose: Whose): Promise<JournalEntry[]> {
+    await this.medium.openToRead();
+    return (await guarded(this.owner, () => this.#context.driver.listOf(whose))).map(toEntry);
+  }
+
+  /**
+   * Compares the index by owner with every header, and mends it. Gives the locations of the sessions that `listOf` would
+   * have missed. An index that is absent or known to be out of date misleads nobody, and is no finding.
+   */
+  async verifyIndex(): Promise<string[]> {
+    await this.medium.openToRead();
+    return guarded(this.owner, () => this.#context.driver.verifyIndex());
+  }
+
+  /** What lies where these ids lead, in any order. */
+  async statEach(sessionIds: readonly string[]): Promise<JournalEntry[]> {
+    await this.medium.openToRead();
+    return (await guarded(this.owner, () => this.#context.driver.statEach(sessionIds))).map(toEntry);
   }
 
   async stat(sessionId: string): Promise<JournalEntry | undefined> {

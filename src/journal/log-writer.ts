@@ -40,6 +40,7 @@ export class LogWriter {
   /** Unknown until the log has been checked, and again after a failed replace. */
   #tail: Link | undefined;
   #released = false;
+  #writtenBytes = 0;
 
   constructor(
     context: LogContext,
@@ -63,6 +64,11 @@ export class LogWriter {
 
   get exists(): boolean {
     return this.#exists;
+  }
+
+  /** What this lease's appends and blobs have added to the stored size. */
+  get writtenBytes(): number {
+    return this.#writtenBytes;
   }
 
   /** Throws unless the session exists with a whole header. */
@@ -128,6 +134,7 @@ export class LogWriter {
       const { lines, tail } = this.#encode(previous, records, atMs);
       await this.#lease.append(previous.sequence + 1, lines);
       this.#tail = tail;
+      for (const line of lines) this.#writtenBytes += line.length + 1;
     });
   }
 
@@ -175,10 +182,11 @@ export class LogWriter {
   /** Sealed with the data key. `name` is stored as it is: see `SealingKey.nameOf`. */
   writeBlob(name: string, bytes: Uint8Array, { durable }: { durable: boolean }): Promise<void> {
     const context = blobContext(name);
-    return this.#write(
-      () => this.#lease.writeBlob(name, this.dataKey?.seal(context, bytes) ?? bytes, durable),
-      context,
-    );
+    return this.#write(async () => {
+      const stored = this.dataKey?.seal(context, bytes) ?? bytes;
+      await this.#lease.writeBlob(name, stored, durable);
+      this.#writtenBytes += stored.length;
+    }, context);
   }
 
   /** `undefined` if the blob is missing, torn or changed. */

@@ -32,6 +32,18 @@ export function makeDirectory(path: string): string | undefined {
   return fs.mkdirSync(path, { recursive: true, mode: DIRECTORY_MODE });
 }
 
+/** Whether it is this call that has removed it. */
+export function removeIfEmpty(directory: string): boolean {
+  try {
+    fs.rmdirSync(directory);
+    return true;
+  } catch (error) {
+    // The next writer has moved in already, and may have left again.
+    if (['ENOTEMPTY', 'EEXIST', 'ENOENT'].includes(systemCodeOf(error) ?? '')) return false;
+    throw error;
+  }
+}
+
 export async function withFile<T>(path: string, flags: string, use: (fd: number) => T | Promise<T>): Promise<T> {
   const fd = fs.openSync(path, flags, FILE_MODE);
   try {

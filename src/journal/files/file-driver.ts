@@ -1,20 +1,21 @@
 import fs from 'node:fs';
 import { dirname, join, resolve, sep } from 'node:path';
-import { setImmediate } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { TansrSdkError } from '../../errors.js';
 import { Budget } from '../../lifecycle/budget.js';
-import type { DriverLease, JournalDriver, StoredBlob, StoredLog, StoredSession } from '../driver.js';
+import { Pacer } from '../../lifecycle/pacer.js';
+import type { DriverLease, JournalDriver, StoredBlob, StoredLog, StoredSession, Whose } from '../driver.js';
+import { isCurrentFormat } from '../line.js';
 import { documentBytes, ifPresent, makeDirectory, readAt, readText, replaceFile, syncDirectory } from './disk.js';
 import { FILE_MODE, statIfPresent } from './disk.js';
-import { FileLease } from './file-lease.js';
-import { blobPath, pathIn, readHeader, SESSION_DIRECTORY, sessionDirectory } from './layout.js';
+import { FileLease, type LeaseContext } from './file-lease.js';
+import { sessionNames } from './index-files.js';
+import { blobPath, pathIn, readHeader, hasLog, sessionDirectory } from './layout.js';
 import { FILES, listBlobs, sessionFiles, statSession, updatedAtOf, versionOf } from './layout.js';
 import { LineFile } from './line-file.js';
 import { FileLock } from './lock.js';
+import { OwnerIndex } from './owner-index.js';
 
-/** Sessions described between two turns of the event loop. */
-const LIST_SLICE = 256;
 const MEDIUM_LOCK_POLL_MS = 5;
 /** Long enough for the holder to wait out a keyring. */
 const MEDIUM_LOCK_WAIT_MS = 60_000;
@@ -23,11 +24,15 @@ const MEDIUM_LOCK_WAIT_MS = 60_000;
 export class FileDriver implements JournalDriver {
   readonly location: string;
   readonly #medium: string;
-  readonly #durableLogs = new LRUCache<string, number>({ max: 1024 });
+  readonly #shared: LeaseContext;
 
   constructor(directory: string) {
     this.location = resolve(directory);
     this.#medium = join(this.location, 'medium.json');
+    // Format 1 is read as it is.
+    const mayIndex = async (): Promise<boolean> =>
+      !this.#anotherUser() && isCurrentFormat((await this.readMedium()) ?? '');
+    this.#shared = { durableLogs: new LRUCache({ max: 1024 }), index: new OwnerIndex(this.location, mayIndex) };
   }
 
   locationOf(sessionId: string): string {
@@ -63,14 +68,33 @@ export class FileDriver implements JournalDriver {
   }
 
   list(): Promise<StoredSession[]> {
-    return this.#fromEachDirectory(statSession);
+    return this.#fromEach(undefined, statSession);
   }
 
-  listRemains(): Promise<string[]> {
-    return this.#fromEachDirectory(async (directory) => {
-      const files = statIfPresent(pathIn(directory, 'log')) ? [] : sessionFiles(directory);
+  async listOf({ endUserId, exhaustive = true }: Whose): Promise<StoredSession[]> {
+    const { index } = this.#shared;
+    const candidates = await index.candidates(endUserId, exhaustive);
+    return this.#fromEach(candidates, async (directory) => {
+      const stored = await statSession(directory);
+      // If its log was removed by hand, only this tells a sweep of the rest.
+      if (!stored && candidates) await index.unsettle(directory);
+      return stored;
+    });
+  }
+
+  verifyIndex(): Promise<string[]> {
+    return this.#shared.index.verify();
+  }
+
+  async listRemains(): Promise<string[]> {
+    return this.#fromEach(await this.#shared.index.unsettled(), async (directory) => {
+      const files = hasLog(directory) ? [] : sessionFiles(directory);
       return files.length > 0 && !files.includes(FILES.intent) ? directory : undefined;
     });
+  }
+
+  statEach(sessionIds: readonly string[]): Promise<StoredSession[]> {
+    return this.#fromEach(sessionIds, (sessionId) => this.stat(sessionId));
   }
 
   async stat(sessionId: string): Promise<StoredSession | undefined> {
@@ -124,7 +148,7 @@ export class FileDriver implements JournalDriver {
 
   async leaseAt(directory: string): Promise<DriverLease | undefined> {
     this.#refuseAnotherUsers();
-    return FileLease.take(directory, this.#durableLogs);
+    return FileLease.take(directory, this.#shared);
   }
 
   isLeased(sessionId: string): Promise<boolean> {
@@ -148,26 +172,34 @@ export class FileDriver implements JournalDriver {
     return sessionIds.filter((sessionId) => statIfPresent(pathIn(this.locationOf(sessionId), 'closeRequest')));
   }
 
-  async #fromEachDirectory<T>(describe: (directory: string) => Promise<T | undefined>): Promise<T[]> {
+  /** Without `some`, from every session's directory. */
+  async #fromEach<T>(
+    some: readonly string[] | undefined,
+    describe: (one: string) => Promise<T | undefined>,
+  ): Promise<T[]> {
     const found: T[] = [];
-    const names = ifPresent(() => fs.readdirSync(this.location)) ?? [];
-    for (const [index, name] of names.entries()) {
-      if (index % LIST_SLICE === LIST_SLICE - 1) await setImmediate();
-      const one = SESSION_DIRECTORY.test(name) ? await describe(this.location + sep + name) : undefined;
-      if (one) found.push(one);
+    const pacer = new Pacer();
+    for (const one of some ?? (await sessionNames(this.location)).map((name) => this.location + sep + name)) {
+      const described = await describe(one);
+      if (described) found.push(described);
+      await pacer.pause();
     }
     return found;
   }
 
   /** Root could write here, but the app could never again open the files that root had made. */
   #refuseAnotherUsers(): void {
-    const uid = process.geteuid?.() === 0 ? statIfPresent(this.#medium)?.uid : undefined;
+    const uid = this.#anotherUser();
     if (!uid) return;
     throw new TansrSdkError(
       'storage_failed',
       `${this.location} belongs to the user ${uid}, who could not open files that root writes there. ` +
         `Run this as that user, for example with sudo -u '#${uid}'.`,
     );
+  }
+
+  #anotherUser(): number | undefined {
+    return process.geteuid?.() === 0 ? statIfPresent(this.#medium)?.uid : undefined;
   }
 
   async #lockMedium(): Promise<FileLock> {

@@ -1,6 +1,5 @@
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
-import { systemCodeOf } from '../../errors.js';
 import type { LRUCache } from 'lru-cache';
 import type { DriverLease, LineBatches } from '../driver.js';
 import { leaseLost } from '../faults.js';
@@ -10,35 +9,45 @@ import { writeSynced } from './disk.js';
 import { blobPath, FILES, pathIn, sessionFiles, versionOf } from './layout.js';
 import { LineFile, NEWLINE } from './line-file.js';
 import { FileLock } from './lock.js';
+import type { OwnerIndex } from './owner-index.js';
 
 const LINE_END = Buffer.of(NEWLINE);
+
+/** What the leases of one medium share. */
+export interface LeaseContext {
+  /** For recent directories, the inode of the log whose name this process has made durable. */
+  readonly durableLogs: LRUCache<string, number>;
+  readonly index: OwnerIndex;
+}
 
 /** One session's directory, locked. Between writes it holds the lock's descriptor and no other. */
 export class FileLease implements DriverLease {
   readonly #directory: string;
   readonly #log: string;
   readonly #lock: FileLock;
-  /** For recent directories, the inode of the log whose name this process has made durable. */
   readonly #durableLogs: LRUCache<string, number>;
+  readonly #index: OwnerIndex;
   #logNameIsDurable = false;
   #isAnnounced = false;
   /** Where the last acknowledged record ends, once known. */
   #end: number | undefined;
 
-  private constructor(directory: string, lock: FileLock, durableLogs: LRUCache<string, number>) {
+  private constructor(directory: string, lock: FileLock, { durableLogs, index }: LeaseContext) {
     this.#directory = directory;
     this.#log = pathIn(directory, 'log');
     this.#lock = lock;
     this.#durableLogs = durableLogs;
+    this.#index = index;
   }
 
-  static async take(directory: string, durableLogs: LRUCache<string, number>): Promise<FileLease | undefined> {
+  static async take(directory: string, context: LeaseContext): Promise<FileLease | undefined> {
+    await context.index.make(directory);
     let isNew = false;
     const lock = await FileLock.take(pathIn(directory, 'lock'), () => {
       isNew = makeDirectory(directory) !== undefined;
     });
     if (!lock) return undefined;
-    const lease = new FileLease(directory, lock, durableLogs);
+    const lease = new FileLease(directory, lock, context);
     try {
       // What an interrupted create or remove has left.
       if (!isNew && !statIfPresent(lease.#log) && lease.#dataFiles().length > 0) await lease.remove();
@@ -57,11 +66,13 @@ export class FileLease implements DriverLease {
   async create(header: string, lines: LineBatches): Promise<void> {
     try {
       // The log's name is the commit point, so all that it implies is durable before it.
-      await this.#swapLog(lines, () => [
-        writeSynced(pathIn(this.#directory, 'header'), documentBytes(header)),
-        syncDirectory(this.#directory),
-        syncDirectory(dirname(this.#directory)),
-      ]);
+      await this.#changeOwner(() =>
+        this.#swapLog(lines, () => [
+          writeSynced(pathIn(this.#directory, 'header'), documentBytes(header)),
+          syncDirectory(this.#directory),
+          syncDirectory(dirname(this.#directory)),
+        ]),
+      );
     } catch (error) {
       if (this.#lock.held) discard(this.#log);
       throw error;
@@ -94,9 +105,8 @@ export class FileLease implements DriverLease {
     });
   }
 
-  async writeHeader(header: string): Promise<void> {
-    this.#requireLock();
-    await replaceFile(pathIn(this.#directory, 'header'), documentBytes(header));
+  writeHeader(header: string): Promise<void> {
+    return this.#changeOwner(() => replaceFile(pathIn(this.#directory, 'header'), documentBytes(header)));
   }
 
   async writeIntent(intent: string | undefined): Promise<void> {
@@ -136,6 +146,7 @@ export class FileLease implements DriverLease {
   }
 
   async remove(): Promise<void> {
+    await this.#index.unsettle(this.#directory);
     this.#requireLock();
     this.#forgetLog();
     ifPresent(() => fs.unlinkSync(this.#log));
@@ -160,10 +171,17 @@ export class FileLease implements DriverLease {
       if (this.#dataFiles().length > 0) await this.remove();
       fs.unlinkSync(pathIn(this.#directory, 'lock'));
       this.#lock.release();
-      removeIfEmpty(this.#directory);
+      await this.#index.remove(this.#directory);
     } finally {
       this.#lock.release();
     }
+  }
+
+  #changeOwner(write: () => Promise<void>): Promise<void> {
+    return this.#index.whileUnsettled(this.#directory, () => {
+      this.#requireLock();
+      return write();
+    });
   }
 
   async #swapLog(lines: LineBatches, alongside: () => Promise<void>[]): Promise<void> {
@@ -233,13 +251,4 @@ function joinLines(lines: readonly Buffer[]): Buffer {
 async function cut(fd: number, length: number): Promise<void> {
   fs.ftruncateSync(fd, length);
   await syncFile(fd);
-}
-
-function removeIfEmpty(directory: string): void {
-  try {
-    fs.rmdirSync(directory);
-  } catch (error) {
-    // The next writer has moved in already, and may have left again.
-    if (!['ENOTEMPTY', 'EEXIST', 'ENOENT'].includes(systemCodeOf(error) ?? '')) throw error;
-  }
 }

@@ -55,6 +55,10 @@ export function listBlobs(directory: string): StoredBlob[] {
   });
 }
 
+export function hasLog(directory: string): boolean {
+  return statIfPresent(pathIn(directory, 'log')) !== undefined;
+}
+
 /** `undefined` if the session is gone; empty if its log is there without a header. */
 export function readHeader(directory: string): string | undefined {
   return readText(pathIn(directory, 'header')) ?? (statIfPresent(pathIn(directory, 'log')) && '');

@@ -12,6 +12,12 @@ const CONFLICT_STATES = ['40001', '40P01'];
 const MOST_ATTEMPTS = 20;
 
 /**
+ * In place of the app's type parsers. Every statement selects only `text`, the one type that is the same on a pool with
+ * `binary: true`, which a statement cannot switch off.
+ */
+const AS_TEXT = { getTypeParser: () => String };
+
+/**
  * One schema on a borrowed pool. Every statement is a transaction of its own, through `pool.query`: the pool handles
  * its clients' errors, a frozen process holds no lock, and a transaction pooler sees no session state.
  */
@@ -32,7 +38,7 @@ export class Database {
   async query<Row>(text: string, values: unknown[], timeoutMs?: number): Promise<Row[]> {
     for (let attempt = 1; ; attempt += 1) {
       try {
-        const config = { text, values, query_timeout: timeoutMs };
+        const config = { text, values, types: AS_TEXT, query_timeout: timeoutMs };
         return (await this.#pool.query(config)).rows as Row[];
       } catch (error) {
         const state = systemCodeOf(error) ?? '';
@@ -43,15 +49,19 @@ export class Database {
   }
 
   /** Calls one of the schema's functions. */
-  async call<Result>(name: string, values: unknown[]): Promise<Result | undefined> {
+  async call(name: string, values: unknown[]): Promise<string | undefined> {
     const parameters = values.map((_, index) => `$${index + 1}`).join(', ');
-    const text = `SELECT ${this.schema}.journal_${name}(${parameters}) AS result`;
-    return (await this.query<{ result: Result | null }>(text, values))[0]?.result ?? undefined;
+    const text = `SELECT ${this.schema}.journal_${name}(${parameters})::text AS result`;
+    return (await this.query<{ result: string | null }>(text, values))[0]?.result ?? undefined;
   }
 
   /** No rows where the schema has not been created, or is older than `sinceVersion`. */
   async read<Row>(text: string, values: unknown[], sinceVersion = 1): Promise<Row[]> {
-    return this.#version >= sinceVersion || (await this.#findSchema()) >= sinceVersion ? this.query(text, values) : [];
+    return (await this.has(sinceVersion)) ? this.query(text, values) : [];
+  }
+
+  async has(version: number): Promise<boolean> {
+    return this.#version >= version || (await this.#findSchema()) >= version;
   }
 
   async createSchema(): Promise<void> {
@@ -66,7 +76,10 @@ export class Database {
       [this.name],
     );
     if (tables.length === 0) return 0;
-    const [format] = await this.query<{ version: number }>(`SELECT version FROM ${this.schema}.journal_format`, []);
+    const [format] = await this.query<{ version: string }>(
+      `SELECT version::text FROM ${this.schema}.journal_format`,
+      [],
+    );
     if (!(Number(format?.version) <= SCHEMA_VERSION)) {
       throw new TansrSdkError(
         'format_unsupported',

@@ -9,12 +9,15 @@ import {
   type StoredBlob,
   type StoredLog,
   type StoredSession,
+  type Whose,
 } from '../driver.js';
+
 import type { Database } from './database.js';
+import { fileRows, verifyFiling } from './filing.js';
 import type { LeaseKeeper } from './lease-keeper.js';
-import { PostgresLease } from './postgres-lease.js';
+import { PostgresLease, type LeaseContext } from './postgres-lease.js';
 import { PostgresLog } from './postgres-log.js';
-import { epochMs } from './schema.js';
+import { bytesOf, endUserBytes, epochMs, filedUnder, hex } from './schema.js';
 
 const MEDIUM_POLL_MS = 20;
 /** Long enough for the holder to wait out a keyring. */
@@ -24,10 +27,11 @@ const IS_HELD = 'holder IS NOT NULL AND expires_at > clock_timestamp()';
 
 interface SessionRow {
   readonly key: string;
-  readonly header: Buffer | null;
-  readonly intent: Buffer | null;
+  readonly header: string | null;
+  readonly intent: string | null;
   readonly size: string;
-  readonly updated: number | null;
+  readonly updated: string | null;
+  readonly unfiled?: string;
 }
 
 /** One owner's journal in a PostgreSQL schema. */
@@ -36,17 +40,20 @@ export class PostgresDriver implements JournalDriver {
   readonly #owner: LogOwner;
   readonly #database: Database;
   readonly #keeper: LeaseKeeper;
+  readonly #shared: LeaseContext;
   /**
    * The medium's document is the header of a row of its own, guarded by a lease. A lock would hold a connection while
    * `change` runs, which needs another to list the sessions.
    */
   readonly #medium: { readonly key: string; readonly owner: string };
 
-  constructor(owner: LogOwner, database: Database, keeper: LeaseKeeper) {
+  constructor(owner: LogOwner, shared: LeaseContext) {
+    const { database, keeper } = shared;
     this.location = `PostgreSQL schema ${database.name}`;
     this.#owner = owner;
     this.#database = database;
     this.#keeper = keeper;
+    this.#shared = shared;
     this.#medium = { key: keyOf('medium', owner), owner: 'medium' };
   }
 
@@ -56,10 +63,10 @@ export class PostgresDriver implements JournalDriver {
 
   async readMedium(): Promise<string | undefined> {
     const [row] = await this.#database.read<Pick<SessionRow, 'header'>>(
-      `SELECT header FROM ${this.#database.schema}.journal_sessions WHERE key = $1`,
+      `SELECT ${hex('header')} AS header FROM ${this.#database.schema}.journal_sessions WHERE key = $1`,
       [this.#medium.key],
     );
-    return row?.header?.toString();
+    return bytesOf(row?.header)?.toString();
   }
 
   async updateMedium(change: (current: string | undefined) => Promise<string>): Promise<void> {
@@ -75,11 +82,37 @@ export class PostgresDriver implements JournalDriver {
   }
 
   list(): Promise<StoredSession[]> {
-    return this.#describe('owner', this.#owner);
+    return this.#describe('owner = $1', [this.#owner]);
+  }
+
+  async listOf({ endUserId }: Whose): Promise<StoredSession[]> {
+    const { schema } = this.#database;
+    if (!(await this.#database.has(2))) return this.list();
+    const tags = `'', ${schema}.journal_tag($2), ${schema}.journal_tag($3)`;
+    const rows = await this.#select(
+      `owner = $1 AND ${filedUnder(schema)} IN (${tags})`,
+      [this.#owner, endUserBytes(endUserId), endUserBytes(undefined)],
+      `, (${filedUnder(schema)} = '')::text AS unfiled`,
+    );
+    // Only the next listing's speed depends on it, and the database may be read-only.
+    await fileRows(
+      this.#database,
+      rows.filter(({ unfiled }) => unfiled === 'true'),
+    ).catch(() => {});
+    return rows.map((row) => this.#toSession(row));
+  }
+
+  async verifyIndex(): Promise<string[]> {
+    return (await verifyFiling(this.#database, this.#owner)).map((key) => this.#locationOf(key));
   }
 
   async stat(sessionId: string): Promise<StoredSession | undefined> {
-    return (await this.#describe('key', keyOf(this.#owner, sessionId)))[0];
+    return (await this.#describe('key = $1', [keyOf(this.#owner, sessionId)]))[0];
+  }
+
+  async statEach(sessionIds: readonly string[]): Promise<StoredSession[]> {
+    const keys = sessionIds.map((sessionId) => keyOf(this.#owner, sessionId));
+    return keys.length === 0 ? [] : this.#describe('key = ANY($1::uuid[])', [keys]);
   }
 
   async read(sessionId: string): Promise<StoredLog | undefined> {
@@ -90,16 +123,16 @@ export class PostgresDriver implements JournalDriver {
   }
 
   async readBlob(sessionId: string, name: string): Promise<Buffer | undefined> {
-    const [row] = await this.#database.read<{ bytes: Buffer }>(
-      `SELECT bytes FROM ${this.#database.schema}.journal_blobs WHERE key = $1 AND name = $2`,
+    const [row] = await this.#database.read<{ bytes: string }>(
+      `SELECT ${hex('bytes')} AS bytes FROM ${this.#database.schema}.journal_blobs WHERE key = $1 AND name = $2`,
       [keyOf(this.#owner, sessionId), name],
     );
-    return row?.bytes;
+    return bytesOf(row?.bytes);
   }
 
   async listBlobs(sessionId: string): Promise<StoredBlob[]> {
-    const rows = await this.#database.read<{ name: string; size: number; updated: number }>(
-      `SELECT name, octet_length(bytes) AS size, ${epochMs('updated_at')} AS updated
+    const rows = await this.#database.read<{ name: string; size: string; updated: string }>(
+      `SELECT name, octet_length(bytes)::text AS size, ${epochMs('updated_at')} AS updated
        FROM ${this.#database.schema}.journal_blobs WHERE key = $1`,
       [keyOf(this.#owner, sessionId)],
     );
@@ -108,18 +141,20 @@ export class PostgresDriver implements JournalDriver {
 
   lease(sessionId: string): Promise<DriverLease | undefined> {
     const owner = sessionId === LEDGER_ID ? 'ledger' : this.#owner;
-    return PostgresLease.take(this.#database, this.#keeper, { key: keyOf(this.#owner, sessionId), owner });
+    return PostgresLease.take(this.#shared, { key: keyOf(this.#owner, sessionId), owner });
   }
 
   leaseAt(location: string): Promise<DriverLease | undefined> {
     const key = location.slice(location.lastIndexOf('/') + 1);
-    return PostgresLease.take(this.#database, this.#keeper, { key, owner: this.#owner });
+    return PostgresLease.take(this.#shared, { key, owner: this.#owner });
   }
 
   async listRemains(): Promise<string[]> {
+    const { schema } = this.#database;
+    const byIndex = (await this.#database.has(2)) ? `AND ${filedUnder(schema)} = ''` : '';
     const rows = await this.#database.read<Pick<SessionRow, 'key'>>(
-      `SELECT key FROM ${this.#database.schema}.journal_sessions
-       WHERE owner = $1 AND log IS NULL AND intent IS NULL AND NOT (${IS_HELD})`,
+      `SELECT key::text FROM ${schema}.journal_sessions
+       WHERE owner = $1 ${byIndex} AND log IS NULL AND intent IS NULL AND NOT (${IS_HELD})`,
       [this.#owner],
     );
     return rows.map(({ key }) => this.#locationOf(key));
@@ -150,35 +185,44 @@ export class PostgresDriver implements JournalDriver {
 
   async askedToClose(sessionIds: readonly string[]): Promise<string[]> {
     const rows = await this.#database.query<{ number: string }>(
-      `SELECT number FROM ${this.#database.schema}.journal_sessions
+      `SELECT number::text FROM ${this.#database.schema}.journal_sessions
        JOIN unnest($1::uuid[]) WITH ORDINALITY AS held (key, number) USING (key) WHERE asked_to_close`,
       [sessionIds.map((sessionId) => keyOf(this.#owner, sessionId))],
     );
     return rows.map(({ number }) => sessionIds[Number(number) - 1] as string);
   }
 
-  async #describe(column: 'owner' | 'key', value: string): Promise<StoredSession[]> {
+  async #describe(condition: string, values: unknown[]): Promise<StoredSession[]> {
+    return (await this.#select(condition, values)).map((row) => this.#toSession(row));
+  }
+
+  #select(condition: string, values: unknown[], moreColumns = ''): Promise<SessionRow[]> {
     const { schema } = this.#database;
-    const rows = await this.#database.read<SessionRow>(
-      `SELECT key, intent, CASE WHEN log IS NOT NULL THEN coalesce(header, '') END AS header,
+    const blobBytes = `SELECT coalesce(sum(octet_length(bytes)), 0) FROM ${schema}.journal_blobs WHERE key = s.key`;
+    return this.#database.read<SessionRow>(
+      `SELECT key::text, ${hex('intent')} AS intent,
+         CASE WHEN log IS NOT NULL THEN coalesce(${hex('header')}, '') END AS header,
          CASE WHEN log_lines > 0 THEN ${epochMs('updated_at')} END AS updated,
-         log_bytes + (SELECT coalesce(sum(octet_length(bytes)), 0) FROM ${schema}.journal_blobs WHERE key = s.key) AS size
-       FROM ${schema}.journal_sessions AS s WHERE ${column} = $1 AND (log IS NOT NULL OR intent IS NOT NULL)`,
-      [value],
+         (log_bytes + (${blobBytes}))::text AS size ${moreColumns}
+       FROM ${schema}.journal_sessions AS s WHERE ${condition} AND (log IS NOT NULL OR intent IS NOT NULL)`,
+      values,
     );
-    return rows.map(({ key, header, intent, size, updated }) => ({
+  }
+
+  #toSession({ key, header, intent, size, updated }: SessionRow): StoredSession {
+    return {
       location: this.#locationOf(key),
-      header: header?.toString(),
-      intent: intent?.toString(),
+      header: bytesOf(header)?.toString(),
+      intent: bytesOf(intent)?.toString(),
       sizeBytes: Number(size),
       updatedAtMs: updated === null ? undefined : Number(updated),
-    }));
+    };
   }
 
   async #leaseMedium(): Promise<DriverLease> {
     const wait = new Budget({ timeoutMs: MEDIUM_WAIT_MS + this.#keeper.leaseMs });
     while (!wait.spent) {
-      const lease = await PostgresLease.take(this.#database, this.#keeper, this.#medium);
+      const lease = await PostgresLease.take(this.#shared, this.#medium);
       if (lease) return lease;
       await wait.sleep(MEDIUM_POLL_MS);
     }

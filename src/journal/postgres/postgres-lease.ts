@@ -1,11 +1,20 @@
 import { randomUUID } from 'node:crypto';
 import type { DriverLease, LineBatches } from '../driver.js';
 import { timeOf } from '../line.js';
+import { spansOf, type AppendQueue } from './append-queue.js';
 import type { Database } from './database.js';
+import { endUserOf } from './filing.js';
 import type { KeptLease, LeaseKeeper } from './lease-keeper.js';
 
 /** A new log is sent in statements of about this size. */
 const STAGE_BYTES = 1024 * 1024;
+
+/** What the leases of one storage share. */
+export interface LeaseContext {
+  readonly database: Database;
+  readonly keeper: LeaseKeeper;
+  readonly appends: AppendQueue;
+}
 
 interface Held {
   readonly key: string;
@@ -22,50 +31,64 @@ export class PostgresLease implements DriverLease, KeptLease {
   readonly #fence: string;
   readonly #database: Database;
   readonly #keeper: LeaseKeeper;
+  readonly #appends: AppendQueue;
   #writes = 0;
+  /** The last append has failed, and may have left lines that only an append of its own takes back. */
+  #mayHaveLeftLines = false;
   /** The number of a write that would swap the log, and whose outcome is unknown. */
   #doubtfulWrite: number | undefined;
 
-  private constructor(database: Database, keeper: LeaseKeeper, { key, holder, fence }: Held) {
+  private constructor({ database, keeper, appends }: LeaseContext, { key, holder, fence }: Held) {
     this.#database = database;
     this.#keeper = keeper;
+    this.#appends = appends;
     this.key = key;
     this.holder = holder;
     this.#fence = fence;
   }
 
   static async take(
-    database: Database,
-    keeper: LeaseKeeper,
+    shared: LeaseContext,
     { key, owner }: { key: string; owner: string },
   ): Promise<PostgresLease | undefined> {
+    const { database, keeper } = shared;
     await database.createSchema();
     const holder = randomUUID();
-    const fence = await database.call<string>('take', [key, owner, holder, keeper.leaseMs]).catch(async (error) => {
+    const fence = await database.call('take', [key, owner, holder, keeper.leaseMs]).catch(async (error) => {
       // Only the answer may have been lost. If this fails too, the lease runs out by itself.
       await database.call('release', [key, holder]).catch(() => {});
       throw error;
     });
     if (fence === undefined) return undefined;
-    const lease = new PostgresLease(database, keeper, { key, holder, fence });
+    const lease = new PostgresLease(shared, { key, holder, fence });
     keeper.keep(lease);
     return lease;
   }
 
   create(header: string, lines: LineBatches): Promise<void> {
-    return this.#swapLog(Buffer.from(header), lines);
+    return this.#swapLog(header, lines);
   }
 
   replace(lines: LineBatches): Promise<void> {
-    return this.#swapLog(null, lines);
+    return this.#swapLog(undefined, lines);
   }
 
   append(firstSequence: number, lines: readonly Buffer[]): Promise<void> {
-    return this.#changeLog('append', packLines(firstSequence, lines), lines.at(-1));
+    return this.#changeLog(async (version) => {
+      const { key, holder } = this;
+      const atMs = timeIn(lines.at(-1));
+      this.#writes += 1;
+      const claim = { key, holder, fence: this.#fence, write: this.#writes };
+      const mayShare = !this.#mayHaveLeftLines;
+      this.#mayHaveLeftLines = true;
+      if (!(mayShare && (await this.#appends.add({ ...claim, version, first: firstSequence, at_ms: atMs }, lines))))
+        await this.#writeInOrder('append', [version, ...packLines(firstSequence, lines), atMs]);
+      this.#mayHaveLeftLines = false;
+    });
   }
 
   writeHeader(header: string): Promise<void> {
-    return this.#writeInOrder('write_header', [Buffer.from(header)]);
+    return this.#writeInOrder('write_header', [Buffer.from(header), endUserOf(header)]);
   }
 
   writeIntent(intent: string | undefined): Promise<void> {
@@ -111,7 +134,7 @@ export class PostgresLease implements DriverLease, KeptLease {
   }
 
   /** Not in a transaction: `batches` may itself read through the pool, which may have a single connection. */
-  async #swapLog(header: Buffer | null, batches: LineBatches): Promise<void> {
+  async #swapLog(header: string | undefined, batches: LineBatches): Promise<void> {
     const log = randomUUID();
     const unsent: Buffer[] = [];
     let lineCount = 0;
@@ -130,17 +153,20 @@ export class PostgresLease implements DriverLease, KeptLease {
       }
     }
     try {
-      await this.#changeLog('swap', [header, sizeBytes, log, ...takeUnsent()], last);
+      const [bytes, endUser] = header === undefined ? [null, null] : [Buffer.from(header), endUserOf(header)];
+      await this.#changeLog((version) =>
+        this.#writeInOrder('swap', [version, bytes, sizeBytes, log, ...takeUnsent(), timeIn(last), endUser]),
+      );
     } catch (error) {
       this.#doubtfulWrite = this.#writes;
       throw error;
     }
   }
 
-  async #changeLog(name: string, values: unknown[], last: Buffer | undefined): Promise<void> {
+  async #changeLog(write: (version: string) => Promise<void>): Promise<void> {
     const version = randomUUID();
     this.version = undefined;
-    await this.#writeInOrder(name, [version, ...values, (last && timeOf(last)) ?? null]);
+    await write(version);
     this.version = version;
   }
 
@@ -156,11 +182,10 @@ export class PostgresLease implements DriverLease, KeptLease {
 }
 
 function packLines(firstSequence: number, lines: readonly Buffer[]): unknown[] {
-  const starts: number[] = [];
-  let end = 0;
-  for (const line of lines) {
-    starts.push(end);
-    end += line.length;
-  }
-  return [firstSequence, Buffer.concat(lines), starts, lines.map((line) => line.length)];
+  const { starts, lengths } = spansOf(lines, 0);
+  return [firstSequence, Buffer.concat(lines), starts, lengths];
+}
+
+function timeIn(line: Buffer | undefined): number | null {
+  return (line && timeOf(line)) ?? null;
 }

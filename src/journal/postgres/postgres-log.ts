@@ -2,7 +2,7 @@ import { TansrSdkError } from '../../errors.js';
 import { spentError } from '../../lifecycle/budget.js';
 import type { StoredLine, StoredLog } from '../driver.js';
 import type { Database } from './database.js';
-import { epochMs } from './schema.js';
+import { bytesOf, epochMs, hex } from './schema.js';
 
 /** A log up to this size comes with its header, in one statement, so nothing can change under its reader. */
 const WHOLE_LOG_BYTES = 256 * 1024;
@@ -15,17 +15,17 @@ const MISSING: StoredLine = { bytes: Buffer.alloc(0) };
 
 interface LineRow {
   readonly sequence: string | null;
-  readonly bytes: Buffer | null;
+  readonly bytes: string | null;
 }
 
 interface LogRow {
-  readonly header: Buffer | null;
+  readonly header: string | null;
   readonly log: string;
   readonly log_version: string;
   readonly log_cuts: string;
   readonly log_lines: string;
   readonly log_bytes: string;
-  readonly updated: number;
+  readonly updated: string;
 }
 
 /** A log as it was when this was opened. It holds no connection: each batch checks that the log is still the same. */
@@ -44,7 +44,7 @@ export class PostgresLog implements StoredLog {
 
   private constructor(database: Database, key: string, location: string, row: LogRow, lines: readonly LineRow[]) {
     this.location = location;
-    this.header = row.header?.toString() ?? '';
+    this.header = bytesOf(row.header)?.toString() ?? '';
     this.updatedAtMs = Number(row.log_lines) > 0 ? Number(row.updated) : undefined;
     this.version = row.log_version;
     this.#database = database;
@@ -56,11 +56,11 @@ export class PostgresLog implements StoredLog {
   static async open(database: Database, key: string, location: string): Promise<PostgresLog | undefined> {
     const { schema } = database;
     const rows = await database.read<LogRow & LineRow>(
-      `SELECT header, log, log_version, log_cuts, log_lines, log_bytes, ${epochMs('updated_at')} AS updated,
-         NULL::bigint AS sequence, NULL::bytea AS bytes
+      `SELECT ${hex('header')} AS header, log::text, log_version, log_cuts::text, log_lines::text, log_bytes::text,
+         ${epochMs('updated_at')} AS updated, NULL::text AS sequence, NULL::text AS bytes
        FROM ${schema}.journal_sessions WHERE key = $1 AND log IS NOT NULL
        UNION ALL
-       SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, sequence, bytes FROM ${schema}.journal_lines
+       SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, sequence::text, ${hex('bytes')} FROM ${schema}.journal_lines
        WHERE key = $1 AND log = (SELECT log FROM ${schema}.journal_sessions WHERE key = $1 AND log_bytes <= $2)`,
       [key, WHOLE_LOG_BYTES],
     );
@@ -103,7 +103,7 @@ export class PostgresLog implements StoredLog {
   async #fetch(from: number, to: number): Promise<Map<number, StoredLine>> {
     const { schema } = this.#database;
     const rows = await this.#database.query<LineRow>(
-      `SELECT sequence, bytes FROM ${schema}.journal_sessions LEFT JOIN (
+      `SELECT sequence::text, ${hex('bytes')} AS bytes FROM ${schema}.journal_sessions LEFT JOIN (
          SELECT sequence, bytes,
            sum(octet_length(bytes)) OVER (ORDER BY sequence ${from <= to ? 'ASC' : 'DESC'}) - octet_length(bytes) AS start
          FROM ${schema}.journal_lines WHERE key = $1 AND log = $2 AND sequence BETWEEN $4 AND $5
@@ -120,5 +120,10 @@ export class PostgresLog implements StoredLog {
 }
 
 function bySequence(rows: readonly LineRow[]): Map<number, StoredLine> {
-  return new Map(rows.flatMap(({ sequence, bytes }) => (bytes ? [[Number(sequence), { bytes }]] : [])));
+  const lines = new Map<number, StoredLine>();
+  for (const row of rows) {
+    const bytes = bytesOf(row.bytes);
+    if (bytes) lines.set(Number(row.sequence), { bytes });
+  }
+  return lines;
 }

@@ -1,3 +1,5 @@
+import { randomBytes } from 'node:crypto';
+
 export const SCHEMA_VERSION: number = 2;
 
 /** The SQLSTATE with which a write that fails the fence is refused. */
@@ -15,9 +17,12 @@ const LINED = '_first, _bytes, _starts, _lengths';
 const AT = '_at_ms float8 DEFAULT NULL';
 const AT_TIME = 'coalesce(to_timestamp(_at_ms / 1000), clock_timestamp())';
 
+/** Whom the header names, as `endUserBytes` gives it. Such a replica sends none, and a listing files the row later. */
+const END_USER = '_end_user bytea DEFAULT NULL';
+
 /**
- * Creates the schema, or migrates it. Sent as one query, and so one transaction. Replicas that start together queue on the lock, and all but the first
- * find the work done. `name` has been checked to be a plain identifier.
+ * Creates the schema, or migrates it. Sent as one query, and so one transaction. Replicas that start together queue on
+ * the lock, and all but the first find the work done. `name` has been checked to be a plain identifier.
  */
 export function schemaScript(name: string): string {
   const schema = `"${name}"`;
@@ -32,6 +37,7 @@ DO $script$ BEGIN
   END IF;
   IF (SELECT version FROM ${schema}.journal_format) >= ${SCHEMA_VERSION} THEN RETURN; END IF;
   ${secondTables(schema)}
+  ${ownerIndex(schema)}
   UPDATE ${schema}.journal_format SET version = ${SCHEMA_VERSION};
   ${leaseFunctions(schema)}
   ${logFunctions(schema)}
@@ -77,8 +83,40 @@ ALTER TABLE ${schema}.journal_blobs ALTER bytes SET STORAGE EXTERNAL;`;
 
 function secondTables(schema: string): string {
   return `
-ALTER TABLE ${schema}.journal_sessions ADD announced text, ADD asked_to_close boolean NOT NULL DEFAULT false;
-DROP FUNCTION IF EXISTS ${schema}.journal_append, ${schema}.journal_swap;`;
+ALTER TABLE ${schema}.journal_sessions ADD announced text, ADD asked_to_close boolean NOT NULL DEFAULT false,
+  ADD filed bytea,
+  -- The planner's samples would keep end users' ids after their erasure.
+  ALTER header SET STATISTICS 0, ALTER intent SET STATISTICS 0;
+DROP FUNCTION IF EXISTS ${schema}.journal_append, ${schema}.journal_swap, ${schema}.journal_write_header;`;
+}
+
+/**
+ * `filed` is a keyed tag of the end user, and then one that binds it to the header. Where the two disagree, whoever has
+ * changed or copied the row, the index has it under the empty tag, which every listing reads.
+ */
+function ownerIndex(schema: string): string {
+  return `
+CREATE FUNCTION ${schema}.journal_tag(_bytes bytea) RETURNS bytea LANGUAGE sql IMMUTABLE AS $$
+  SELECT substring(sha256(decode('${randomBytes(16).toString('hex')}', 'hex') || _bytes) FOR 16)
+$$;
+CREATE FUNCTION ${schema}.journal_filing(_header bytea, _end_user bytea) RETURNS bytea LANGUAGE sql IMMUTABLE AS $$
+  SELECT ${schema}.journal_tag(_end_user) || ${schema}.journal_tag(${schema}.journal_tag(_end_user) || _header)
+$$;
+CREATE FUNCTION ${schema}.journal_filed_under(_log uuid, _header bytea, _filed bytea) RETURNS bytea
+LANGUAGE plpgsql IMMUTABLE AS $$ DECLARE _tag bytea := substring(_filed FOR 16); BEGIN
+  RETURN CASE WHEN _log IS NOT NULL AND _filed = _tag || ${schema}.journal_tag(_tag || _header) THEN _tag ELSE '' END;
+END $$;
+CREATE INDEX journal_sessions_by_end_user ON ${schema}.journal_sessions (owner, ${filedUnder(schema)});`;
+}
+
+/** The indexed expression. */
+export function filedUnder(schema: string): string {
+  return `${schema}.journal_filed_under(log, header, filed)`;
+}
+
+/** `undefined` stands for a header that names nobody. */
+export function endUserBytes(endUserId: string | null | undefined): Buffer {
+  return Buffer.from(JSON.stringify({ endUserId }));
 }
 
 function leaseFunctions(schema: string): string {
@@ -170,6 +208,31 @@ LANGUAGE plpgsql AS $$ DECLARE _session ${schema}.journal_sessions; _cut_bytes b
     WHERE key = _key;
 END $$;
 
+-- Several sessions' appends under one commit. It gives the numbers of those that it has made, and leaves to
+-- journal_append each one that would have to wait for its row, be refused, or take lines back.
+CREATE OR REPLACE FUNCTION ${schema}.journal_append_all(_lease_ms integer, _appends json, _bytes bytea) RETURNS text
+LANGUAGE plpgsql AS $$ DECLARE _one record; _log uuid; _made integer[] := '{}'; BEGIN
+  FOR _one IN SELECT * FROM json_to_recordset(_appends) AS one (number integer, key uuid, holder uuid, fence bigint,
+    write bigint, version text, first bigint, size integer, starts integer[], lengths integer[], at_ms float8)
+  LOOP
+    UPDATE ${schema}.journal_sessions SET last_write = _one.write, log_version = _one.version,
+      expires_at = clock_timestamp() + _lease_ms * interval '1 ms',
+      log_lines = log_lines + cardinality(_one.lengths), log_bytes = log_bytes + _one.size,
+      updated_at = coalesce(to_timestamp(_one.at_ms / 1000), clock_timestamp())
+      WHERE key = (
+        SELECT key FROM ${schema}.journal_sessions WHERE key = _one.key AND holder = _one.holder AND fence = _one.fence
+          AND last_write < _one.write AND log IS NOT NULL AND log_lines = _one.first - 1 FOR UPDATE SKIP LOCKED
+      ) RETURNING log INTO _log;
+    CONTINUE WHEN NOT FOUND;
+    INSERT INTO ${schema}.journal_lines
+      SELECT _one.key, _log, _one.first + line.number - 1, substring(_bytes FROM line.start + 1 FOR line.length)
+      FROM unnest(_one.starts, _one.lengths) WITH ORDINALITY AS line (start, length, number);
+    _made := _made || _one.number;
+  END LOOP;
+  PERFORM ${schema}.journal_commit(true);
+  RETURN array_to_json(_made);
+END $$;
+
 -- Lines of a log that no reader can see until journal_swap names it.
 CREATE OR REPLACE FUNCTION ${schema}.journal_stage(${CLAIM}, _log uuid, ${LINES}) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   PERFORM ${schema}.journal_claim(${CLAIMED}, true);
@@ -177,10 +240,11 @@ CREATE OR REPLACE FUNCTION ${schema}.journal_stage(${CLAIM}, _log uuid, ${LINES}
 END $$;
 
 CREATE OR REPLACE FUNCTION ${schema}.journal_swap(${CLAIM}, _version text, _header bytea, _log_bytes bigint, _log uuid,
-  ${LINES}, ${AT})
+  ${LINES}, ${AT}, ${END_USER})
 RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   PERFORM ${schema}.journal_stage(${CLAIMED}, _log, ${LINED});
   UPDATE ${schema}.journal_sessions SET header = coalesce(_header, header), log = _log, log_version = _version,
+    filed = coalesce(${schema}.journal_filing(_header, _end_user), filed),
     log_lines = _first - 1 + cardinality(_lengths), log_bytes = _log_bytes, updated_at = ${AT_TIME}
     WHERE key = _key;
   PERFORM ${schema}.journal_sweep(_key, _log);
@@ -188,8 +252,8 @@ END $$;
 
 CREATE OR REPLACE FUNCTION ${schema}.journal_remove(${CLAIM}) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
   PERFORM ${schema}.journal_claim(${CLAIMED}, true);
-  UPDATE ${schema}.journal_sessions SET header = NULL, log = NULL, log_version = NULL, log_lines = 0, log_bytes = 0
-    WHERE key = _key;
+  UPDATE ${schema}.journal_sessions SET header = NULL, filed = NULL, log = NULL, log_version = NULL, log_lines = 0,
+    log_bytes = 0 WHERE key = _key;
   PERFORM ${schema}.journal_sweep(_key, NULL);
 END $$;
 
@@ -205,9 +269,11 @@ END $$;`;
 
 function documentFunctions(schema: string): string {
   return `
-CREATE OR REPLACE FUNCTION ${schema}.journal_write_header(${CLAIM}, _header bytea) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+CREATE OR REPLACE FUNCTION ${schema}.journal_write_header(${CLAIM}, _header bytea, ${END_USER}) RETURNS void
+LANGUAGE plpgsql AS $$ BEGIN
   PERFORM ${schema}.journal_claim(${CLAIMED}, true);
-  UPDATE ${schema}.journal_sessions SET header = _header WHERE key = _key;
+  UPDATE ${schema}.journal_sessions SET header = _header, filed = ${schema}.journal_filing(_header, _end_user)
+    WHERE key = _key;
 END $$;
 
 CREATE OR REPLACE FUNCTION ${schema}.journal_write_intent(${CLAIM}, _intent bytea) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
@@ -228,7 +294,16 @@ CREATE OR REPLACE FUNCTION ${schema}.journal_remove_blob(${CLAIM}, _name text) R
 END $$;`;
 }
 
-/** A timestamp column as milliseconds with fractions, whatever type parsers the app has set. */
+/** A timestamp column as milliseconds with fractions. */
 export function epochMs(column: string): string {
-  return `(extract(epoch FROM ${column}) * 1000)::float8`;
+  return `(extract(epoch FROM ${column}) * 1000)::text`;
+}
+
+/** A `bytea` column, for `bytesOf`. */
+export function hex(column: string): string {
+  return `encode(${column}, 'hex')`;
+}
+
+export function bytesOf(selected: string | null | undefined): Buffer | undefined {
+  return typeof selected === 'string' ? Buffer.from(selected, 'hex') : undefined;
 }

@@ -1,5 +1,6 @@
 import { checkOptions, integer, required, rule, withMethods } from '../../input/options.js';
 import type { JournalStorage } from '../driver.js';
+import { AppendQueue } from './append-queue.js';
 import { Database, type PostgresPool } from './database.js';
 import { LeaseKeeper } from './lease-keeper.js';
 import { PostgresDriver } from './postgres-driver.js';
@@ -27,6 +28,6 @@ export function createPostgresStorage(options: PostgresStorageOptions): JournalS
   });
   const { pool, schema = 'tansr', leaseMs = 15_000 } = options;
   const database = new Database(pool, schema);
-  const keeper = new LeaseKeeper(database, leaseMs);
-  return { driver: (owner) => new PostgresDriver(owner, database, keeper) };
+  const shared = { database, keeper: new LeaseKeeper(database, leaseMs), appends: new AppendQueue(database, leaseMs) };
+  return { driver: (owner) => new PostgresDriver(owner, shared) };
 }
