@@ -2,7 +2,9 @@ import { spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { expect, test } from '@jest/globals';
+import { createHosts } from '../../src/extensions/index.js';
 import { close, fiveMethods, image, machine, turn } from '../support/archive.js';
 import { assistant, temporaryDirectory, user } from '../support/basics.js';
 
@@ -43,6 +45,33 @@ test.each(['file', 'five-method'])(
       expect((await target.host.verifyArchive({ sessionId: 's' })).ok).toBe(true);
     }
     expect([...outcomes]).toEqual(['session_not_found', 'history_mismatch', 'whole']);
+  },
+  180_000,
+);
+
+test.each(['file', 'five-method'])(
+  'an import of a transcript into a %s store is mended by the next run, wherever it is killed',
+  async (storeKind) => {
+    const text = JSON.stringify([
+      { role: 'user', content: 'ask 1' },
+      { role: 'assistant', content: 'answer 1' },
+    ]);
+    const path = join(temporaryDirectory(), 'chat.json');
+    writeFileSync(path, text);
+    let kills = 0;
+    for (let isKilled = true; isKilled; kills += Number(isKilled)) {
+      const target = machine({ wrapStore: storeKind === 'file' ? undefined : fiveMethods });
+      isKilled =
+        spawnSync(process.execPath, [FIXTURE, target.directory, path, storeKind, String(kills + 1)]).signal ===
+        'SIGKILL';
+      const hosts = createHosts({ hosts: [target.host] });
+      const { imported, unchanged } = await hosts.import({ source: Readable.from([Buffer.from(text)]) });
+      const [sessionId] = isKilled ? [...imported, ...unchanged] : unchanged;
+      expect((await target.store.get(sessionId)).messages).toEqual(turn(1));
+      expect((await target.records(sessionId)).map(({ messages }) => messages)).toEqual([turn(1)]);
+      expect(await hosts.verify()).toEqual({ ok: true, sessions: 1, problems: [] });
+    }
+    expect(kills).toBeGreaterThan(5);
   },
   180_000,
 );

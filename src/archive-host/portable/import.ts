@@ -101,12 +101,11 @@ async function storeAll(
     await parts.authorize('import', { ...request, sessionId }, owner);
     await pacer.pause();
     if (await isTakenBack(recorded)) continue;
-    if (!(await planImport(parts, session, await parts.find(sessionId), signal))) continue;
     if (session.needsArchive && !parts.core('archive')) {
       const problem = `Session ${quoted(sessionId)} has turns that only an archive can keep, and there is none here.`;
       throw new TansrSdkError('part_missing', `${problem} Nothing was imported. Add an archive, and import again.`);
     }
-    wanted.set(recorded, session);
+    if (await planImport(parts, session, await parts.find(sessionId), signal)) wanted.set(recorded, session);
   }
 
   const result: ImportResult = { imported: [], unchanged: [], erased: [] };

@@ -1,7 +1,7 @@
 import { TansrSdkError } from '../../errors.js';
 import type { FoundSession } from '../../host/found-session.js';
 import type { Parts } from '../../host/parts.js';
-import { deletePending } from '../../host/recorded.js';
+import { deletePending, identityIn } from '../../host/recorded.js';
 import type { LogReader } from '../../journal/log-reader.js';
 import type { Message } from '../../model/messages.js';
 import { isSameOwner, stampOf } from '../../store/ownership.js';
@@ -48,7 +48,7 @@ export async function planImport(
   if (stored === 'differs' || (stored === 'begun' && !isUnfinished)) throw taken();
 
   const plan = { history: !!history && stored !== 'covers', isUnfinished };
-  return plan.history || isUnfinished || (core && records && !archive) ? plan : undefined;
+  return plan.history || isUnfinished || (core && (records ?? session.archived) && !archive) ? plan : undefined;
 }
 
 /** Throws unless the archive holds the exported records. A record's digest covers all before it. */
@@ -58,7 +58,9 @@ async function compareArchive(log: LogReader, session: Incoming): Promise<'same'
   // "Unchanged" must not be said of a damaged copy.
   await log.verify();
   if (!records) return state;
-  let isSame = records.count === 0 && log.header.createdAt === session.createdAt;
+  const isBornTheSame =
+    identityIn(log.header).incarnation === session.incarnation || log.header.createdAt === session.createdAt;
+  let isSame = records.count === 0 && isBornTheSame;
   for await (const [stored] of records.count > 0 ? log.forwards(records.count) : []) {
     isSame = (stored?.value() as StoredRecord | undefined)?.record.recordDigest === records.lastRecordDigest;
     break;

@@ -47,7 +47,7 @@ export class Snapshot {
     this.#parts = parts;
     this.#found = found;
     this.#signal = signal;
-    this.#main = (['archive', 'store'] as const).find((part) => found.holdings[part]) ?? 'cache';
+    this.#main = found.holdings.archive?.exists ? 'archive' : found.holdings.store ? 'store' : 'cache';
     this.#lastUsedAtMs = found.lastUsedAtMs;
   }
 
@@ -59,7 +59,9 @@ export class Snapshot {
   static async take(parts: Parts, listed: FoundSession, signal: AbortSignal): Promise<Snapshot | undefined> {
     if (listed.isStray)
       throw corrupted(listed.heldIn[0] as LogOwner, `the header of ${listed.sessionId} is unreadable`);
-    if (isCondemned(listed.holdings.archive) || isCondemned(listed.holdings.cache)) throw deletePending();
+    const { store, archive, cache } = listed.holdings;
+    if (isCondemned(archive) || isCondemned(cache) || !(store || archive?.exists || cache?.exists))
+      throw deletePending();
     for (let found = listed, attempt = 1; ; attempt += 1) {
       const snapshot = new Snapshot(parts, found, signal);
       let failure: unknown;
@@ -95,9 +97,9 @@ export class Snapshot {
       sessionId: found.sessionId,
       ...(found.ownerIn(this.#main) as Owner),
       incarnation: found.incarnationIn(this.#main) as string,
-      createdAt: found.holdings.archive?.header?.createdAt ?? new Date(found.createdAtMs).toISOString(),
+      createdAt: new Date(found.createdAtMs).toISOString(),
       lastUsedAt: new Date(Math.round(this.#lastUsedAtMs)).toISOString(),
-      records: found.holdings.archive ? Number(this.#last?.record.sequence ?? 0) : null,
+      records: this.#main === 'archive' ? Number(this.#last?.record.sequence ?? 0) : null,
       lastRecordDigest: this.#last?.record.recordDigest ?? null,
       history: this.#history,
     };

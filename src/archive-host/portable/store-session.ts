@@ -4,6 +4,7 @@ import type { HostCore } from '../../host/core.js';
 import type { FoundSession } from '../../host/found-session.js';
 import { LeasedSession } from '../../host/leased-session.js';
 import type { Parts } from '../../host/parts.js';
+import { frozenJson } from '../../input/json.js';
 import { writeTimeMs } from '../../journal/clock.js';
 import { guarded, sessionNotFound } from '../../journal/faults.js';
 import type { LogWriter, NewRecord } from '../../journal/log-writer.js';
@@ -128,7 +129,8 @@ async function createHistory(storing: Storing, history: IncomingHistory, hosts: 
   const { sessionId, owner } = session;
   const { title, meta, promptCacheKey } = history.details();
   const more = { hosts, ...(promptCacheKey !== undefined && { promptCacheKey }) };
-  const details = { ...(title !== undefined && { title }), meta: stamp(meta, identity.incarnation, owner, more) };
+  const stamped = { title, meta: stamp(meta, identity.incarnation, owner, more) };
+  const details = frozenJson(stamped, 'The title and meta', { envelopeDepth: 1 }).value;
   const readBack = async (): Promise<SessionMeta> => {
     const created = await readMeta(parts.store, sessionId);
     // A store without leases may have let another process create it first.

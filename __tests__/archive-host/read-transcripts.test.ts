@@ -1,9 +1,11 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { readTranscripts } from '../../src/cli/read-transcripts.js';
-import { fromOpenAiMessages } from '../../src/index.js';
+import { readTranscripts } from '../../src/archive-host/portable/read-transcripts.js';
+import { loadSchemas } from '../../src/archive-host/portable/schemas.js';
+import { fromAnyMessages } from '../../src/model/transcripts/any-format.js';
 import { IS_SOAK, SEED } from '../support/seeded.js';
 
+const schemas = await loadSchemas();
 const call = { id: 'c1', type: 'function', function: { name: 'weather', arguments: '{"city":"Köln"}' } };
 const picture = { type: 'image_url', image_url: { url: 'data:image/png;base64,AAAA' } };
 const conversations = [
@@ -44,7 +46,8 @@ test.each(Object.keys(FORMS))('%s with mutated bytes is refused clearly, or read
       });
       expect(error.message).not.toContain('private');
     } else {
-      expect(transcripts).toEqual(parse(bytes.toString()).map(({ messages }) => fromOpenAiMessages(messages)));
+      const expected = parse(bytes.toString()).map((one) => fromAnyMessages(one));
+      expect(transcripts).toEqual(expected.map(({ system, messages }) => ({ system, messages })));
     }
   });
   fc.assert(holds, { seed: SEED, numRuns: IS_SOAK ? 50_000 : 2000 });
@@ -61,7 +64,7 @@ test.each([
 
 function attempt(bytes) {
   try {
-    return { transcripts: readTranscripts(bytes) };
+    return { transcripts: readTranscripts(bytes, schemas) };
   } catch (error) {
     return { error };
   }
