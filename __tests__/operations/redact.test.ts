@@ -129,6 +129,22 @@ test('arguments lose it in keys and numbers, and JSON in a string stays JSON', a
   ]);
 });
 
+test("a framework's state loses the text, and keeps the numbers and ids that hold it together", async () => {
+  const stored = (pin, number) => [
+    {
+      ...assistant('a'),
+      providerOptions: { langgraph: { log: [1, 4111, [2, { pin: number, value: [2, 4111] }, pin]] } },
+    },
+    said('assistant', {
+      t: 'opaque',
+      provider: 'tansr',
+      payload: { runState: JSON.stringify({ id: 'r4111', callId: 'c4111', pin: number, note: `"${pin}"!` }) },
+    }),
+  ];
+  const { messages } = await redacted(stored('4111', 4111), { text: '4111' });
+  expect(messages).toEqual(stored('[redacted]', '[redacted]'));
+});
+
 test('thinking that has changed loses its signature', async () => {
   const thinking = (text) => ({ t: 'thinking', text, providerOptions: { anthropic: { signature: 'xAnnx' } } });
   const { messages } = await redacted([said('assistant', thinking('Ann'), 'so', thinking('hm'))], { text: 'ann' });

@@ -3,13 +3,12 @@ import { isRecord } from '../../input/options.js';
 import type { Block, FileBlock, ImageBlock, Message, ProviderOptions } from '../../model/messages.js';
 import type { SessionChanges } from '../../store/session-store.js';
 import type { Phrase } from './phrase.js';
-import { isBookkeeping, isFieldName, isStructuralValue, regionBelow, type Region } from './structure.js';
+import { isBookkeeping, isFieldName, isStructuralValue, regionBelow, regionOf } from './structure.js';
+import { SHORTEST_NUMBER, type Region } from './structure.js';
 
 const DEFAULT_REPLACEMENT = '[redacted]';
 const BINARY_MIME = /^(?:image\/(?!svg)|audio\/|video\/|font\/)|pdf|zip|officedocument|opendocument|msword/i;
 const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?|-?\d[\d.eE+-]*/g;
-/** A shorter number in a library's format is taken for a count or a position. */
-const SHORTEST_NUMBER = 4;
 
 export function mayBeText(mime: string): boolean {
   return !BINARY_MIME.test(mime);
@@ -125,7 +124,7 @@ export class Redactor {
     if (!item.providerOptions) return item;
     const byProvider = Object.entries(item.providerOptions).map(([provider, options]) => [
       provider,
-      this.#json(options, 'format', '', provider === 'tansr' ? '' : undefined),
+      this.#json(options, regionOf(provider), '', provider === 'tansr' ? '' : undefined),
     ]);
     return { ...item, providerOptions: Object.fromEntries(byProvider) as ProviderOptions };
   }
@@ -133,7 +132,11 @@ export class Redactor {
   /** `key` is the one that `value` lies under. `path` is set within our own notes. */
   #json<Value>(value: Value, region: Region, key = '', path?: string): Value {
     if (typeof value === 'string')
-      return (isStructuralValue(region, key, value) ? value : this.#string(value, region)) as Value;
+      return (
+        isStructuralValue(region, key, value, this.#isWhole(value))
+          ? value
+          : this.#string(value, region === 'packed' ? 'data' : region)
+      ) as Value;
     if (typeof value === 'number') return (this.#number(String(value), region) ?? value) as Value;
     if (Array.isArray(value)) return value.map((item: unknown) => this.#json(item, region, key, path)) as Value;
     if (!isRecord(value)) return value;
@@ -141,7 +144,7 @@ export class Redactor {
     const fields = Object.entries(value).map(([name, field]) => {
       const below = path === undefined ? undefined : path === '' ? name : `${path}.${name}`;
       if (below !== undefined && isBookkeeping(below)) return [name, field];
-      return [names.get(name) ?? name, this.#json(field, regionBelow(region, name), name, below)];
+      return [names.get(name) ?? name, this.#json(field, regionBelow(region, name, field), name, below)];
     });
     return Object.fromEntries(fields) as Value;
   }
@@ -166,12 +169,16 @@ export class Redactor {
   }
 
   #key(key: string, region: Region): string {
-    return isFieldName(region, key, key.length <= this.phrase.text.length) ? key : this.#plain(key);
+    return isFieldName(region, key, this.#isWhole(key)) ? key : this.#plain(key);
+  }
+
+  #isWhole(word: string): boolean {
+    return word.length <= this.phrase.text.length;
   }
 
   /** The string that takes the number's place, if it spells the phrase. */
   #number(digits: string, region: Region): string | undefined {
-    const isCount = region === 'format' && this.phrase.text.length < SHORTEST_NUMBER;
+    const isCount = this.phrase.text.length < SHORTEST_NUMBER[region];
     return !isCount && this.phrase.isIn(digits) ? this.#plain(digits) : undefined;
   }
 
