@@ -20,8 +20,9 @@ async function searchBesideGrep() {
   const hosts = await filled(SESSIONS, TURNS);
   const times = await inTurn(3, timedSearch(hosts), () =>
     timeMs(async () => {
+      const exported = await hosts.export();
       const grep = spawn('grep', ['-aicF', CARDS[0]], { stdio: ['pipe', 'ignore', 'inherit'] });
-      const [[code]] = await Promise.all([once(grep, 'close'), pipeline(await hosts.export(), grep.stdin)]);
+      const [[code]] = await Promise.all([once(grep, 'close'), pipeline(exported, grep.stdin)]);
       assert.equal(code, 0);
     }),
   );

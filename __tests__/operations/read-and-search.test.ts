@@ -60,6 +60,10 @@ test.each([
   ['STRASSE', user('Hauptstraße')],
   ['straße', user('HAUPTSTRASSE')],
   ['istanbul', user('İSTANBUL')],
+  ['한국'.normalize('NFD'), user('한국어')],
+  [`${'i'.repeat(4000)}!`, user(`${'I'.repeat(4010)}!`)],
+  [`${'😀'.repeat(70)}!`, user(`${'😀'.repeat(72)}!`)],
+  ['needle', user(JSON.stringify(['', 'a\\', `${'\n'.repeat(4e6)} needle`]))],
   ['οδος', user('ΟΔΟΣ')],
   ['a "b"\\c\nd', user('A "B"\\C\r\nD')],
   ['(a+b)*', user('so (a+b)* it is')],
@@ -76,7 +80,7 @@ test.each([
   const { hosts, seed } = app();
   await seed('a', [message]);
   expect(await hosts.search({ text })).toMatchObject([{ sessionId: 'a', sequence: '1' }]);
-  expect(await hosts.search({ text: `${text.slice(1)}~` })).toEqual([]);
+  expect(await hosts.search({ text: `${text.replace(/^./u, '')}~` })).toEqual([]);
 });
 
 test('search reports damage, a missing part and an empty text', async () => {

@@ -61,7 +61,7 @@ const redactRules: Rules<RedactRequest> = {
   ...progressRules,
   text: required(phraseText),
   replacement: rule(
-    `a text of up to ${LONGEST_REPLACEMENT} characters`,
+    `a well-formed text of up to ${LONGEST_REPLACEMENT} characters`,
     (value) => typeof value === 'string' && value.length <= LONGEST_REPLACEMENT && !/\p{Cs}/u.test(value),
   ),
   reason: reasonText,

@@ -1,32 +1,48 @@
 import { rule, type Rule } from '../../input/options.js';
 
+interface Place {
+  readonly start: number;
+  readonly end: number;
+}
+
 /** Enough for a private key. */
 const LONGEST_TEXT = 4096;
 
 export const phraseText: Rule = rule(
-  `a text of 1 to ${LONGEST_TEXT} characters, not all of them blank`,
+  `a well-formed text of 1 to ${LONGEST_TEXT} characters, not all of them blank`,
   (value) => typeof value === 'string' && value.trim() !== '' && value.length <= LONGEST_TEXT && !/\p{Cs}/u.test(value),
 );
 
-/** Where a regular expression's own case folding, which is letter for letter, falls short. */
-const SPELLINGS: Readonly<Record<string, string>> = { ss: '(?:ss|ß)', i: '[iıİ]\\u0307?' };
+/** Where a regular expression's own case folding, which is letter for letter, falls short; and line ends. */
+const SPELLINGS: Readonly<Record<string, string>> = {
+  ss: '(?:ss|ß)',
+  i: '[iıİ]\\u0307?',
+  '\n': '\\r?\\n',
+  '\r\n': '\\r?\\n',
+};
+
+/** One expression for a long text would take too long to compile, or overflow the stack. */
+const LETTERS_AT_ONCE = 64;
 
 /** A text to look for, in any case, and with its accents composed or not. */
 export class Phrase {
   readonly text: string;
-  readonly #pattern: RegExp;
+  readonly #start: RegExp;
+  readonly #rest: readonly RegExp[];
   /** Of its longest stretch that JSON has no short escape for. */
   readonly #unescaped: RegExp;
 
   constructor(text: string) {
     this.text = text;
-    this.#pattern = new RegExp(sourceOf(text), 'giu');
+    const [start = '', ...rest] = sourcesOf(text);
+    this.#start = new RegExp(start, 'giu');
+    this.#rest = rest.map((source) => new RegExp(source, 'iuy'));
     const stretches = text.split(/["\\/\p{Cc}]/u);
-    this.#unescaped = new RegExp(sourceOf(stretches.reduce((a, b) => (b.length > a.length ? b : a))), 'iu');
+    this.#unescaped = new RegExp(sourcesOf(stretches.reduce((a, b) => (b.length > a.length ? b : a)))[0] ?? '', 'iu');
   }
 
   isIn(text: string): boolean {
-    return text.search(this.#pattern) >= 0;
+    return this.#placeIn(text, 0) !== undefined;
   }
 
   /** False only if no string or number in this JSON has it, even in JSON that is nested in a string. */
@@ -35,36 +51,49 @@ export class Phrase {
   }
 
   /** In order, and without overlap. */
-  *placesIn(text: string): Generator<{ start: number; end: number }> {
-    for (const { index, 0: found } of text.matchAll(this.#pattern)) yield { start: index, end: index + found.length };
+  *placesIn(text: string): Generator<Place> {
+    for (let place = this.#placeIn(text, 0); place; place = this.#placeIn(text, place.end)) yield place;
   }
 
   /** Its first place in `text`, with up to `reach` characters on either side. */
   snippetOf(text: string, reach: number): string {
-    const [{ start, end } = { start: 0, end: 0 }] = this.placesIn(text);
+    const { start = 0, end = 0 } = this.#placeIn(text, 0) ?? {};
     const [from, to] = [Math.max(0, start - reach), end + reach];
     // Through bytes, since a slice would keep all of `text` in memory.
     const shown = Buffer.from(text.slice(from, to).replace(/^\p{Cs}|\p{Cs}$/gu, '')).toString();
     return `${from > 0 ? '…' : ''}${shown}${to < text.length ? '…' : ''}`;
   }
+
+  #placeIn(text: string, from: number): Place | undefined {
+    this.#start.lastIndex = from;
+    for (let found = this.#start.exec(text); found; found = this.#start.exec(text)) {
+      let end = this.#start.lastIndex;
+      const goesOn = (pattern: RegExp): boolean => {
+        pattern.lastIndex = end;
+        return pattern.test(text) && (end = pattern.lastIndex) > 0;
+      };
+      if (this.#rest.every(goesOn)) return { start: found.index, end };
+      this.#start.lastIndex = found.index + ((text.codePointAt(found.index) as number) > 0xffff ? 2 : 1);
+    }
+    return undefined;
+  }
 }
 
-function sourceOf(text: string): string {
-  const folded = text
-    .replace(/[ßẞ]/g, 'ss')
-    .replace(/[ıİ]|i\u0307/g, 'i')
-    .normalize('NFC');
-  return folded.replace(/[sS]{2}(?!\p{M})|\r?\n|\P{M}\p{M}*|\p{M}+/gu, (letter) => {
-    if (letter.endsWith('\n')) return '\\r?\\n';
-    const asTyped = text.includes(letter) ? [] : typedForms(text, letter);
-    const forms = new Set([letter, letter.normalize('NFD'), ...asTyped].map(escaped));
-    return SPELLINGS[letter.toLowerCase()] ?? (forms.size > 1 ? `(?:${[...forms].join('|')})` : escaped(letter));
-  });
+function sourcesOf(text: string): string[] {
+  const folded = text.replace(/[ßẞ]/g, 'ss').replace(/[ıİ]|[iI]\u0307/g, 'i');
+  // A letter is taken with its accents, and a Korean syllable with its parts.
+  const letters = folded.match(/[sS]{2}(?!\p{M})|\r\n|[^][\p{M}\u1160-\u11ff]*/gu) ?? [];
+  return Array.from({ length: Math.ceil(letters.length / LETTERS_AT_ONCE) }, (_, index) =>
+    letters
+      .slice(index * LETTERS_AT_ONCE, (index + 1) * LETTERS_AT_ONCE)
+      .map(sourceOf)
+      .join(''),
+  );
 }
 
-/** Some letters are neither composed nor decomposed as they are typed. */
-function typedForms(text: string, letter: string): string[] {
-  return (text.match(/\P{M}\p{M}*/gu) ?? []).filter((typed) => typed.normalize('NFC') === letter);
+function sourceOf(letter: string): string {
+  const forms = new Set([letter, letter.normalize('NFC'), letter.normalize('NFD')].map(escaped));
+  return SPELLINGS[letter.toLowerCase()] ?? `(?:${[...forms].join('|')})`;
 }
 
 function escaped(text: string): string {

@@ -8,7 +8,8 @@ import { SHORTEST_NUMBER, type Region } from './structure.js';
 
 const DEFAULT_REPLACEMENT = '[redacted]';
 const BINARY_MIME = /^(?:image\/(?!svg)|audio\/|video\/|font\/)|pdf|zip|officedocument|opendocument|msword/i;
-const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?|-?\d[\d.eE+-]*/g;
+/** A string is matched lazily, so that millions of escapes take no stack. */
+const JSON_TOKEN = /".*?(?<!\\)(?:\\\\)*"(\s*:)?|-?\d[\d.eE+-]*/gs;
 
 export function mayBeText(mime: string): boolean {
   return !BINARY_MIME.test(mime);
