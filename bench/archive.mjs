@@ -41,7 +41,7 @@ async function exportBesideTar(directory) {
   const work = `Export ${SESSIONS.toLocaleString('en')} sessions of ${TURNS} turns`;
   return [
     faster(work, 'node-tar, a file a turn', [ours, streaming], 2),
-    faster(work, 'node-tar with `sync: true`, which blocks the event loop', [ours, blocking]),
+    faster(work, 'node-tar with `sync: true`, which blocks the event loop', [ours, blocking], 1),
   ];
 }
 

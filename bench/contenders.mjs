@@ -1,10 +1,8 @@
 import { randomBytes, randomUUID } from 'node:crypto';
-import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { AIMessage, HumanMessage } from '@langchain/core/messages';
 import { END, MessagesAnnotation, START, StateGraph } from '@langchain/langgraph';
-import { createNodeArchiveHost, createNodeCacheHost } from '../dist/extensions/index.js';
-import { createFileSessionStore, createSessionStore } from '../dist/index.js';
+import { createHosts } from '../dist/extensions/index.js';
 import { scriptedModel } from '../dist/testing/index.js';
 import { newDirectory, textOf } from './measure.mjs';
 
@@ -21,21 +19,18 @@ export const key = { id: 'bench', bytes: randomBytes(32) };
 /** A sealed store and both hosts, on files or on `storage`. A turn ends when its drain says `completed`. */
 export function ours({ storage, authorize, script = () => textOf(1024) } = {}) {
   const root = newDirectory();
-  const medium = (name) => (storage ? { storage, key } : { directory: join(root, name), key });
-  const store = storage
-    ? createSessionStore({ storage, key })
-    : createFileSessionStore({ dir: join(root, 'store'), key });
-  const archive = createNodeArchiveHost({ store, authorize, archive: medium('archive') });
-  const cache = createNodeCacheHost({ store, authorize, cache: medium('cache') });
+  const hosts = createHosts({ ...(storage ? { storage } : { directory: root }), key, authorize });
+  const { store, archive, cache } = hosts;
   const client = scriptedModel(script, { record: false });
   return {
     root,
+    hosts,
     store,
     archive,
     cache,
     client,
     async start(settings) {
-      const session = await cache.open({ mode: 'fresh', session: { client, hosts: [archive], ...settings } });
+      const session = await hosts.open({ session: { client, ...settings } });
       return {
         session,
         turn(prompt = textOf(1024)) {

@@ -3,7 +3,7 @@ import { startPostgres } from '../__tests__/support/services.mjs';
 import { createPostgresStorage } from '../dist/postgres.js';
 import { langGraph, ours } from './contenders.mjs';
 import { faster, inTurn } from './measure.mjs';
-import { earlyTurns, lateTurn } from './turns.mjs';
+import { earlyTurns, lateTurn, turnsPerSecond } from './turns.mjs';
 
 const PEER = 'LangGraph JS, PostgreSQL saver';
 
@@ -17,6 +17,7 @@ export default async function () {
     return [
       faster('A turn on PostgreSQL, turn 300', PEER, await both(3, lateTurn), 10),
       faster('A turn on PostgreSQL, turns 1 to 20', PEER, await both(11, earlyTurns), 2),
+      faster('64 sessions at once on PostgreSQL', PEER, await both(3, turnsPerSecond), 8, 'turns/s'),
     ];
   } finally {
     await postgres.stop();

@@ -17,6 +17,7 @@ const SUITES = [
   'server',
   'postgres',
   'growth',
+  'stalls',
 ];
 const { values, positionals } = parseArgs({
   allowPositionals: true,

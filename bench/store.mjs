@@ -11,7 +11,7 @@ const PEER = 'SQLite, WAL, synchronous=FULL';
 const message = (index) => ({ role: index % 2 ? 'assistant' : 'user', blocks: [{ t: 'text', text: textOf(1024) }] });
 
 export default async function () {
-  const [plain, sealed, sqlite] = [fileStore(undefined), fileStore(key), sqliteStore()];
+  const [plain, sealed, sqlite] = [fileStore('none'), fileStore(key), sqliteStore()];
   const [commits, peerCommits, bareAppends] = await inTurn(
     5,
     ...[sealed, sqlite, bareFiles()].map((store) => () => commitsPerSecond(store)),
@@ -20,7 +20,7 @@ export default async function () {
   for (const store of [plain, sealed, sqlite]) reads.push(await fillForResume(store));
   const [plainMs, sealedMs, peerMs] = await inTurn(15, ...reads);
   return [
-    faster('Store commits, sealed, 64 sessions', PEER, [commits, peerCommits], 2, 'commits/s'),
+    faster('Store commits, sealed, 64 sessions', PEER, [commits, peerCommits], 3, 'commits/s'),
     faster(
       'Store commits, sealed, 64 sessions',
       'bare synced appends to 64 open files',
@@ -28,8 +28,8 @@ export default async function () {
       undefined,
       'commits/s',
     ),
-    costs('Read 10,000 messages to resume', 'reading and parsing those rows', [plainMs, peerMs], 1.25),
-    costs('The same, sealed', 'reading and parsing those rows', [sealedMs, peerMs], 2.5),
+    costs('Read 10,000 messages to resume', 'reading and parsing those rows', [plainMs, peerMs], 1),
+    costs('The same, sealed', 'reading and parsing those rows', [sealedMs, peerMs], 2),
   ];
 }
 

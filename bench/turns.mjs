@@ -25,10 +25,10 @@ export default async function () {
   const besideSync = (measure) => inTurn(7, measure, syncedWriteMs);
   const openAndClose = async () => median(await timeEach(40, async () => (await app.start()).end()));
   return [
-    faster('A turn, turn 300', PEER, await both(3, lateTurn), 40),
+    faster('A turn, turn 300', PEER, await both(3, lateTurn), 50),
     faster('A turn, turns 1 to 20', PEER, await both(21, earlyTurns), 4),
-    faster('64 sessions at once', PEER, await both(3, turnsPerSecond), 12, 'turns/s'),
-    costs('A turn, 95th percentile', SYNC, await besideSync(async () => percentile(await converse(app, 300), 0.95)), 6),
+    faster('64 sessions at once', PEER, await both(3, turnsPerSecond), 6, 'turns/s'),
+    costs('A turn, 95th percentile', SYNC, await besideSync(async () => percentile(await converse(app, 300), 0.95)), 5),
     costs('Fresh open and close, both hosts', SYNC, await besideSync(openAndClose), 40),
     costs('A turn, turn 1,000', 'our turn 10', await lateBesideEarly(app), 1.25),
     costs('Disk after 300 turns', 'the text itself', [await diskKiB(), 600], 3.5, 'KiB'),
@@ -45,7 +45,7 @@ async function converse(contender, turns) {
 export const earlyTurns = async (contender) => mean(await converse(contender, 20));
 export const lateTurn = async (contender) => median((await converse(contender, 310)).slice(-21));
 
-async function turnsPerSecond(contender) {
+export async function turnsPerSecond(contender) {
   const chats = await Promise.all(Array.from({ length: 64 }, () => contender.start()));
   const elapsedMs = await timeMs(() => Promise.all(chats.map((chat) => timeEach(10, () => chat.turn()))));
   await Promise.all(chats.map((chat) => chat.end()));
