@@ -5,7 +5,12 @@ import { runJest } from './jest.mjs';
 const INTERLEAVINGS = 100_000;
 /** Jest keeps what each run has made until its process ends. */
 const BATCH = 10_000;
-const MUTATED_BYTES = ['history/any-history', 'store/log-damage', 'archive-host/import-invalid', 'cli/read-transcripts'];
+const MUTATED_BYTES = [
+  'history/any-history',
+  'store/log-damage',
+  'archive-host/import-invalid',
+  'cli/read-transcripts',
+];
 
 const seed = Number(process.env.TANSR_SEED ?? Date.now() % 2 ** 31);
 console.log(`TANSR_SEED=${seed} repeats this run.`);

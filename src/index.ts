@@ -60,8 +60,14 @@ export { fromResponsesItems } from './model/transcripts/from-responses-items.js'
 export { toResponsesItems, type ResponsesItem, type ResponsesOptions } from './model/transcripts/to-responses-items.js';
 export { fromUiMessages, toUiMessages, type UiMessage } from './model/transcripts/ui-messages.js';
 export type { Transcript } from './model/transcripts/transcript.js';
-export type { AiSdkModel, ModelOptions } from './model/source.js';
+export type { AiSdkModel, ModelOptions, NamedModel } from './model/source.js';
 export { defineTool, type ToolDefinition } from './tools/define-tool.js';
 export { defineSkill, type Skill, type SkillsOptions } from './tools/skills.js';
 export { createMcpHost, type McpHost, type McpOptions } from './mcp/index.js';
 export type { McpHostOptions, McpServer } from './mcp/options.js';
+
+// The Tansr SDK's names for the same things.
+export type { Cleanup as SdkCleanupHandle } from './lifecycle/lifecycle-error.js';
+export type { DrainOptions as SessionDrainOptions, Receipt as SessionDrainResult } from './lifecycle/receipt.js';
+export type { SessionOptions as CreateSessionOptions } from './session/options.js';
+export type { Session as AgentSession } from './session/session.js';

@@ -10,7 +10,7 @@ export type { ArchivePage, PageRequest } from '../archive-host/read-page.js';
 export type { ArchivedBlock, ArchivedMessage, ArchiveRecord, Attachment } from '../archive-host/record.js';
 export type { ArchiveProblem, ArchiveVerification } from '../archive-host/verify.js';
 export type { KeyvLike } from '../cache-host/borrowed-keyv.js';
-export { createNodeCacheHost, type CacheHost } from '../cache-host/cache-host.js';
+export { createNodeCacheHost, type CacheHost, type CacheHost as NodeCacheHost } from '../cache-host/cache-host.js';
 export type { CacheHostOptions, CacheMedium } from '../cache-host/cache.js';
 export type { CacheContinuity, RequestLookup } from '../cache-host/continuity.js';
 export type { Entries, EntryOptions } from '../cache-host/entries.js';

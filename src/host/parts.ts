@@ -151,8 +151,9 @@ export class Parts implements Places {
     if (sessionIds) return (await this.#findNamed(sessionIds)).filter((session) => isWanted(session) && only(session));
 
     await this.authorize(operation, selection);
-    const found = (await this.findAll()).filter(only);
     const namesNobody = !all && endUserId === undefined && this.hostsOwn.endUserId === null;
+    const person = endUserId ?? this.hostsOwn.endUserId ?? (all || exhaustive ? undefined : null);
+    const found = (await findAllSessions(this, person === undefined ? undefined : { endUserId: person })).filter(only);
     const isOfAUser = ({ owner }: FoundSession): boolean => !!owner?.endUserId && this.covers({ all: true }, owner);
     if (exhaustive && namesNobody && found.some(isOfAUser)) {
       throw invalidOption(

@@ -6,7 +6,9 @@ import {
   isRecord,
   nonEmptyText,
   oneOf,
+  required,
   rule,
+  shape,
   withMethods,
   type Rules,
 } from '../input/options.js';
@@ -15,6 +17,12 @@ import type { ModelClient, ModelEvent, ModelRequest, StreamOptions } from './cli
 
 export type { AiSdkModel };
 
+/** A name, as the Tansr SDK writes it. A client is given `model`. */
+export interface NamedModel {
+  readonly provider: string;
+  readonly model: string;
+}
+
 /** At most one of `{ token, baseUrl }`, an AI SDK `model`, or a `client`. */
 export interface ModelOptions {
   /** A function is asked before each request, retries included. */
@@ -22,7 +30,7 @@ export interface ModelOptions {
   /** An OpenAI-compatible endpoint. With no path it gets `/v1`. */
   readonly baseUrl?: string;
   /** A name, for `baseUrl` or `client`, or an AI SDK language model. */
-  readonly model?: string | AiSdkModel;
+  readonly model?: string | NamedModel | AiSdkModel;
   readonly fetchImpl?: typeof fetch;
   readonly client?: ModelClient;
   /** How long an endpoint or AI SDK model may stay silent. Default 120,000; `Infinity` is allowed. */
@@ -31,10 +39,13 @@ export interface ModelOptions {
 
 const loadAdapter = lazyImport(() => import('./ai-sdk/stream-reply.js'));
 
+const namedModel = shape({ provider: required(nonEmptyText), model: required(nonEmptyText) });
+
 export const modelRules: Rules<ModelOptions> = {
   token: (value, path) => (typeof value === 'function' ? undefined : nonEmptyText(value, path)),
   baseUrl: httpUrl,
-  model: (value, path) => (isRecord(value) ? checkAiSdkModel : nonEmptyText)(value, path),
+  model: (value, path) =>
+    (isAiSdkModel(value) ? checkAiSdkModel : isRecord(value) ? namedModel : nonEmptyText)(value, path),
   fetchImpl: callback,
   client: withMethods('a model client', 'stream'),
   stallTimeoutMs: rule('a number of milliseconds above 0', (value) => typeof value === 'number' && value > 0),
@@ -42,10 +53,11 @@ export const modelRules: Rules<ModelOptions> = {
 
 /** The client that `options`, already checked by `modelRules`, describe. It does no I/O and loads nothing. */
 export function resolveModel(options: ModelOptions, call: string): { client: ModelClient; model: string } | undefined {
-  const { token, baseUrl, model = 'default', fetchImpl, client, stallTimeoutMs = 120_000 } = options;
+  const { token, baseUrl, model: given = 'default', fetchImpl, client, stallTimeoutMs = 120_000 } = options;
+  const model = typeof given === 'string' || isAiSdkModel(given) ? given : given.model;
   const refuse = (names: (keyof ModelOptions)[], problem: string): void => {
-    const given = names.find((name) => options[name] !== undefined);
-    if (given) throw invalidOption(`${call}.${given}`, problem);
+    const name = names.find((one) => options[one] !== undefined);
+    if (name) throw invalidOption(`${call}.${name}`, problem);
   };
 
   if (typeof model !== 'string') {
@@ -73,6 +85,11 @@ function adapterClient(source: AiSdkModel | Endpoint, stallTimeoutMs: number): M
       yield* streamReply(source, request, { ...options, stallTimeoutMs });
     },
   };
+}
+
+/** Any object but a `NamedModel`, so that a wrong one is told what a language model needs. */
+export function isAiSdkModel(value: unknown): value is AiSdkModel {
+  return isRecord(value) && ('doStream' in value || typeof value.model !== 'string');
 }
 
 function checkAiSdkModel(value: unknown, path: string): void {

@@ -57,6 +57,13 @@ export async function verify(parts: Parts, request: VerifyRequest = {}): Promise
     for (const part of await parts.missing(request, sessions))
       problems.push(toProblem(null, part.part, partMissing([part])));
 
+    for (const journal of request.all && !request.sessionIds && request.endUserId === undefined ? parts.journals : []) {
+      for (const location of await journal.verifyIndex()) {
+        const message = `The index by owner lacked ${location}, and has been mended. Repeat recent erasures.`;
+        problems.push({ sessionId: null, place: journal.owner, code: CORRUPTED[journal.owner], message });
+      }
+    }
+
     const checker = new Checker(parts, new Tombstones(entries), signal);
     const { results } = await eachSession(sessions, { atOnce: 4, onProgress: request.onProgress }, async (session) => {
       try {

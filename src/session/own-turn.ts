@@ -3,6 +3,7 @@ import { checkOptions, integer, record, type Rule } from '../input/options.js';
 import { runInside } from '../lifecycle/reentrancy.js';
 import type { Scope } from '../lifecycle/scope.js';
 import { failUnlessHeard } from '../lifecycle/unless-heard.js';
+import { addUsage, USAGE_COUNTS } from '../model/add-usage.js';
 import type { Usage } from '../model/client.js';
 import { ownMessages, type Message } from '../model/messages.js';
 import type { History } from './history.js';
@@ -22,12 +23,10 @@ export interface OwnTurn {
 
 export type OwnLoop<T> = (turn: OwnTurn) => T | PromiseLike<T>;
 
-const COUNTS = ['inputTokens', 'outputTokens', 'cachedInputTokens'] as const;
-
 /** Other fields pass, so that a framework's own usage object will do. */
 const usageRule: Rule = (value, path) => {
   record(value, path);
-  for (const name of COUNTS) integer(0)((value as Partial<Usage>)[name] ?? 0, `${path}.${name}`);
+  for (const name of USAGE_COUNTS) integer(0)((value as Partial<Usage>)[name] ?? 0, `${path}.${name}`);
 };
 
 /** Gives what `loop` gives. However that ends, what it has added stays in the history. */
@@ -46,7 +45,7 @@ export async function runOwnTurn<T>(
       if (!isRunning) throw turnEnded();
       checkOptions('turn.add', options, { usage: usageRule });
       const owned = ownMessages(messages, 'turn.add.messages');
-      if (options?.usage) usage = sum(usage, options.usage);
+      if (options?.usage) usage = addUsage(usage, options.usage);
       hasAdded ||= owned.length > 0 || usage !== undefined;
       history.add(owned);
     } catch (cause) {
@@ -71,12 +70,6 @@ export async function runOwnTurn<T>(
     if (hasAdded) history.endTurn(operation.abortedAs ?? state, usage);
     operation.endTurn(operation.abortedAs ?? state);
   }
-}
-
-function sum(total: Usage | undefined, more: Partial<Usage>): Usage {
-  const result = { inputTokens: 0, outputTokens: 0, ...total };
-  for (const name of COUNTS) if (typeof more[name] === 'number') result[name] = (result[name] ?? 0) + more[name];
-  return result;
 }
 
 function turnEnded(): TansrSdkError {

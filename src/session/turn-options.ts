@@ -1,6 +1,6 @@
 import { abortSignal, invalidOption, record, recordOf, rule, type Rules } from '../input/options.js';
 import type { ProviderOptions } from '../model/messages.js';
-import { modelRules, resolveModel, type ModelOptions } from '../model/source.js';
+import { isAiSdkModel, modelRules, resolveModel, type ModelOptions } from '../model/source.js';
 import type { Agent } from './agent.js';
 
 export interface OwnTurnOptions {
@@ -30,10 +30,10 @@ export const turnRules: Rules<TurnOptions> = {
 export function agentForTurn(agent: Agent, source: ModelOptions, options: TurnOptions, call: string): Agent {
   const { model, temperature, providerOptions } = options;
   if (model === undefined && temperature === undefined && providerOptions === undefined) return agent;
-  if (typeof model === 'string' && typeof source.model === 'object') {
+  if (model !== undefined && !isAiSdkModel(model) && isAiSdkModel(source.model)) {
     throw invalidOption(`${call}.model`, "must be an AI SDK language model, as the session's is");
   }
-  const base = typeof model === 'string' ? source : { stallTimeoutMs: source.stallTimeoutMs };
+  const base = isAiSdkModel(model) ? { stallTimeoutMs: source.stallTimeoutMs } : source;
   return {
     ...agent,
     ...(model !== undefined && resolveModel({ ...base, model }, call)),

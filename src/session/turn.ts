@@ -1,3 +1,4 @@
+import { addUsage } from '../model/add-usage.js';
 import type { StopReason, Usage } from '../model/client.js';
 import { textOf, toolCallsOf, type Message } from '../model/messages.js';
 import type { Agent } from './agent.js';
@@ -59,13 +60,4 @@ async function converse(agent: Agent, turn: Operation): Promise<TurnResult> {
     else if (stopReason && !turn.abortedAs) return { reason: 'completed', finalText, usage, stopReason };
   }
   return { reason: turn.abortedAs, finalText, usage };
-}
-
-function addUsage(total: Usage, more: Usage): Usage {
-  const sum = {
-    inputTokens: total.inputTokens + (more.inputTokens || 0),
-    outputTokens: total.outputTokens + (more.outputTokens || 0),
-  };
-  if (total.cachedInputTokens === undefined && more.cachedInputTokens === undefined) return sum;
-  return { ...sum, cachedInputTokens: (total.cachedInputTokens ?? 0) + (more.cachedInputTokens ?? 0) };
 }
