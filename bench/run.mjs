@@ -16,6 +16,7 @@ const SUITES = [
   'cli',
   'server',
   'postgres',
+  'text',
   'growth',
   'stalls',
 ];

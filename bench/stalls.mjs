@@ -35,7 +35,7 @@ const JOBS = {
   async KiB(app, count) {
     const initialMessages = [{ role: 'user', blocks: [{ t: 'text', text: textOf(count * 1024) }] }];
     await (await app.start({ initialMessages })).end();
-    return { '`export` of one message': async () => void (await (await app.hosts.export(ALL)).forEach(() => {})) };
+    return { '`export` of one message': async () => (await app.hosts.export(ALL)).forEach(() => {}) };
   },
 };
 
