@@ -14,7 +14,7 @@ import { isHeld, legalHold } from '../../store/legal-holds.js';
 import { deleteEach } from '../delete-each.js';
 import { eachSession, progressRules, type Outcomes, type Progressing, type SessionFailure } from '../each-session.js';
 import { sweep } from '../purge.js';
-import { copySession, requireReady, type Copied, type Copying } from './copy-session.js';
+import { copySession, requireReady, type Copied, type Copying } from './one-session.js';
 import { isRemoval, Ledgers } from './ledgers.js';
 import { refuseCopyOntoItself } from './refusals.js';
 

@@ -1,5 +1,6 @@
 import type { StoredRecord } from '../../archive-host/record.js';
 import { isImporting } from '../../archive-host/unfinished-import.js';
+import { relationshipIdOf } from '../../cache-host/relationship.js';
 import { TansrSdkError } from '../../errors.js';
 import type { FoundSession } from '../../host/found-session.js';
 import type { LogOwner } from '../../journal/driver.js';
@@ -57,8 +58,6 @@ export async function planCopy(
   }
   const has = (part: LogOwner): boolean => target.parts.given.some(({ kind }) => kind === part);
   const archive = from.archive && has('archive') ? await archiveStep(from.archive, to.archive, isRedaction) : undefined;
-  const isCacheBehind = (from.cache?.updatedAtMs ?? 0) - (to.cache?.updatedAtMs ?? -1) > SAME_TIME_MS;
-  const cache = from.cache && has('cache') && (isRedaction || isCacheBehind) ? 'whole' : undefined;
 
   const [theirs, ours] = [await to.mark(), await from.mark()];
   const [had, coming] = [await to.digests(), await from.digests(Boolean(target.journal))];
@@ -88,6 +87,8 @@ export async function planCopy(
   // Our store gets a new key; of an app's own, the archive must learn the time.
   const isDueAnyway = hasHistory && (target.journal ? isRedaction : isUnfinished);
   const store = step === 'rewrite' || isDueAnyway ? 'whole' : step;
+  const isCacheDue = from.cache && (isRedaction || isBehind(to.cache, from.cache, Boolean(store) || mayGo(had[1])));
+  const cache = isCacheDue && has('cache') ? 'whole' : undefined;
   if (!archive && !cache && !store && !details && !isUnfinished) return undefined;
   const mark = { asOfMs, digests: [...coming, ...had.filter(mayGo)] };
   return { archive, cache, store, details, isRewrite: step === 'rewrite', isRedaction, mark };
@@ -125,6 +126,13 @@ async function historyStep(from: Snapshot, to: Snapshot, isRedaction: boolean): 
   if (theirs.some((message, index) => digestOf(message) !== digestOf(ours[index]))) return 'rewrite';
   const isUsedSince = to.log && (await from.historyTimeMs()) - to.log.updatedAtMs > SAME_TIME_MS;
   return ours.length > theirs.length || isUsedSince ? 'whole' : undefined;
+}
+
+/** The times of two caches say nothing where one was begun anew. Then it goes with the history. */
+function isBehind(cache: LogReader | undefined, source: LogReader, isHistoryBehind: boolean): boolean {
+  if (!cache) return true;
+  if (relationshipIdOf(cache.dataKey) !== relationshipIdOf(source.dataKey)) return isHistoryBehind;
+  return source.updatedAtMs - cache.updatedAtMs > SAME_TIME_MS;
 }
 
 const LEFT =

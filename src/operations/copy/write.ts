@@ -129,8 +129,10 @@ export class SessionWriter {
     if (archive) await writeMark(archive, { ...this.#plan.mark, digests: await this.#from.digests(false) });
 
     if ((await hasDetails()) === false) await call(() => store.update?.(sessionId, details));
-    const isKept = await hasDetails();
-    if (isKept === false) await lease.deleteHistory();
+    const isSame = await hasDetails();
+    // Behind an app's wrapper, only a new record takes our store's old key away.
+    const isKept = isSame && !(this.#plan.isRedaction && this.#target.parts.journal('store'));
+    if (isSame !== undefined && !isKept) await lease.deleteHistory();
     try {
       if (!isKept) await call(() => store.create({ sessionId, ...details }));
       if (!isKept && !(await hasDetails()))
