@@ -1,17 +1,8 @@
-import { afterEach, expect, test } from '@jest/globals';
+import { expect, test } from '@jest/globals';
 import { withoutSession, withSession, withStoredSession } from '../../src/adapters/shared/take-session.js';
-import { createHosts } from '../../src/extensions/index.js';
-import { temporaryDirectory, testKey } from '../support/basics.js';
+import { temporaryDirectory } from '../support/basics.js';
 import { failWith, hooked, memoryStore, outcomeOf, textsOf } from '../support/world.js';
-
-const handles = [];
-afterEach(() => Promise.all(handles.splice(0).map((hosts) => hosts.shutdown({ force: true }))));
-
-function handle(options = {}) {
-  const hosts = createHosts({ directory: temporaryDirectory(), key: testKey(), authorize: () => true, ...options });
-  handles.push(hosts);
-  return hosts;
-}
+import { handle } from './handles.js';
 
 const ada = { sessionId: 'chat', endUserId: 'ada' };
 const said = (...texts) => texts.map((text) => ({ role: 'user', blocks: [{ t: 'text', text }] }));

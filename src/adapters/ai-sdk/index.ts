@@ -1,1 +1,8 @@
-export type { Hosts } from '../../extensions/index.js';
+export {
+  createChatStore,
+  type ChatAddress,
+  type ChatReply,
+  type ChatStore,
+  type ChatStoreOptions,
+  type SaveChatRequest,
+} from './chat-store.js';

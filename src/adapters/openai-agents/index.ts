@@ -1,1 +1,1 @@
-export type { Hosts } from '../../extensions/index.js';
+export { createAgentsSession, type AgentsSession, type AgentsSessionOptions } from './agents-session.js';

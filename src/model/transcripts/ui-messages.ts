@@ -67,7 +67,7 @@ export function toUiMessages(transcript: Transcript): UiMessage[] {
   for (const [index, message] of messages.entries()) {
     const role = isSystem(message) ? 'system' : message.role;
     const { opens, isStep } = (notesOf(message).ui ?? { isStep: role === 'assistant' }) as Form;
-    const blocks = withCurrentBlocks(message).blocks.filter((block) => !answersCall(block));
+    const blocks = withCurrentBlocks(message).blocks.filter((block) => !answersCall(block) && !isOurNote(block));
     if (blocks.length === 0 && message.blocks.length > 0) continue;
     let written = list.at(-1);
     if (opens || role !== 'assistant' || written?.role !== role) {
@@ -82,6 +82,11 @@ export function toUiMessages(transcript: Transcript): UiMessage[] {
     }
   }
   return list;
+}
+
+/** Such as the mark that stands for the reply to a refused prompt. */
+function isOurNote(block: Block): boolean {
+  return block.t === 'opaque' && block.provider === 'tansr';
 }
 
 function readMessage({ role, parts, ...rest }: Fields, path: string): Message[] {
