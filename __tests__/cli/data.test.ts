@@ -15,6 +15,15 @@ const COMMANDS = [
   'abandon-delete',
   'rotate-key',
   'keygen',
+  'erase',
+  'erasures',
+  'hold',
+  'lift-hold',
+  'holds',
+  'forget-part',
+  'search',
+  'redact',
+  'copy',
 ];
 
 test.each(COMMANDS)('%s --help has examples', async (command) => {
@@ -34,6 +43,15 @@ test.each([
   [['list', '--dir', 'x', '--base-url', 'backend'], '--base-url'],
   [['list', '--config', 'no-such-module.mjs'], 'cannot be loaded'],
   [['export', '--dir', 'x'], '--output'],
+  [['erase', '--dir', 'x', '--yes'], '--end-user'],
+  [['erase', '--dir', 'x', '--end-user', 'ada'], '--yes'],
+  [['hold', '--dir', 'x', '--end-user', 'ada'], '--reason'],
+  [['hold', '--dir', 'x', '--reason', 'case'], '--end-user'],
+  [['purge', 'a', '--dir', 'x', '--cache-only', '--history'], 'cannot be used with'],
+  [['erase', '--dir', 'x', '--yes', '--end-user', 'bob', '--end-user', 'dee'], 'only once'],
+  [['export', '--dir', 'x', '-o', 'a', '--output=b'], 'only once'],
+  [['list', '--dir', 'x', '--dir', 'y'], 'only once'],
+  [['run', 'Hello', '--dir', 'x', '--session', 'a', '--session', 'b'], 'only once'],
 ])('wrong usage exits with 2 and says why: %j', async (args, reason) => {
   expect(await cli(args)).toMatchObject({ status: 2, stdout: '', stderr: expect.stringContaining(reason) });
 });

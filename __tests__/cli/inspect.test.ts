@@ -23,7 +23,7 @@ test("list shows everyone's sessions, latest first, and narrows by end user, idl
   expect(await ids('--scope', 'shop', '--state', 'ready')).toEqual(['new']);
   const { stdout } = await cli(['list', '--dir', dir]);
   expect(stdout).toMatch(
-    /^SESSION +END USER +STATE +LAST USED +SIZE +HELD IN\nnew +bob +ready +\S+Z +[\d.]+ \w*B +archive,cache,store\n/,
+    /^SESSION +SCOPE +END USER +STATE +LAST USED +SIZE +HELD IN\nnew +shop +bob +ready +\S+Z +[\d.]+ \w*B +archive,cache,store\n/,
   );
 });
 

@@ -1,13 +1,13 @@
 import { spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { readFileSync, utimesSync, writeFileSync, existsSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { jest } from '@jest/globals';
-import { createNodeArchiveHost, createNodeCacheHost } from '../../src/extensions/index.js';
+import { createHosts, createNodeArchiveHost, createNodeCacheHost } from '../../src/extensions/index.js';
 import { createFileSessionStore, createSession } from '../../src/index.js';
 import { assistant, temporaryDirectory, testKey, user } from '../support/basics.js';
 
@@ -51,7 +51,7 @@ export async function holdings(dir, options = {}) {
 
 /** An app's data directory, as the library writes it. */
 export function app({ dir = temporaryDirectory(), parts = ALL, key = testKey(1), plainStore = false, ...shared } = {}) {
-  const store = createFileSessionStore({ dir: join(dir, 'store'), key: plainStore ? undefined : key });
+  const store = createFileSessionStore({ dir: join(dir, 'store'), key: plainStore ? 'none' : key });
   const medium = (name) => ({ directory: join(dir, name), key });
   const options = { store, authorize: () => true, ...shared };
   const archiveHost = createNodeArchiveHost({ ...options, archive: medium('archive') });
@@ -65,23 +65,23 @@ export function app({ dir = temporaryDirectory(), parts = ALL, key = testKey(1),
     archiveHost,
     cacheHost,
     hosts,
+    handle: () => createHosts(hosts.length > 0 ? { hosts } : options),
     fileOf,
     add: async (
       sessionId,
       { turns = [[user(`ask ${sessionId}`), assistant('answer')]], idleDays = 0, ...more } = {},
     ) => {
-      const then = new Date(Date.now() - idleDays * 86_400_000);
-      // A session is never idle for longer than it has existed.
-      const createdAt = then.toISOString();
-      const clock = jest.spyOn(Date.prototype, 'toISOString').mockReturnValue(createdAt);
-      const session = await createSession({ store, hosts, sessionId, ...more }).finally(() => clock.mockRestore());
-      for (const turn of turns) {
-        await session.append(turn);
-        await session.drain();
+      const clock = idleDays > 0 && setClockBack(idleDays);
+      try {
+        const session = await createSession({ store, hosts, sessionId, ...more });
+        for (const turn of turns) {
+          await session.append(turn);
+          await session.drain();
+        }
+        await session.closeAsync();
+      } finally {
+        if (clock) jest.useRealTimers();
       }
-      await session.closeAsync();
-      if (idleDays === 0) return;
-      for (const part of ALL) if (existsSync(fileOf(part, sessionId))) utimesSync(fileOf(part, sessionId), then, then);
     },
     /** Changes a byte of one line, counted from 0, or from the end if negative. */
     damage: (part, sessionId, line, name?) => {
@@ -92,6 +92,13 @@ export function app({ dir = temporaryDirectory(), parts = ALL, key = testKey(1),
       writeFileSync(path, `${lines.join('\n')}\n`);
     },
   };
+}
+
+/** Only `Date`. */
+function setClockBack(days) {
+  const timers = ['Timeout', 'Interval', 'Immediate'].flatMap((name) => [`set${name}`, `clear${name}`]);
+  const doNotFake = [...timers, 'hrtime', 'nextTick', 'performance', 'queueMicrotask'];
+  return jest.useFakeTimers({ now: Date.now() - days * 86_400_000, doNotFake });
 }
 
 export function fileWith(content, name = 'input') {
@@ -117,18 +124,16 @@ export async function startBackend() {
   return backend;
 }
 
-/** Runs the command on a terminal that `script` makes. `beforeAnswer` runs while the question waits. */
+/** Runs the command on a terminal that `script` makes. A list answers several questions; `beforeAnswer` runs while the first waits. */
 export async function onTerminal(args, { answer = '', beforeAnswer = async () => {}, env = {} } = {}) {
   const line = [process.execPath, MAIN, ...args].map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(' ');
   const scriptArgs = process.platform === 'linux' ? ['-qec', line, '/dev/null'] : ['-q', '/dev/null', 'sh', '-c', line];
   const { child, ended, seen } = start('script', scriptArgs, env);
-  if (answer) {
-    await Promise.race([
-      ended,
-      new Promise((resolve) => child.stdout.on('data', () => seen().includes('[y/N]') && resolve())),
-    ]);
-    await beforeAnswer();
-    child.stdin.write(answer);
+  for (const [index, typed] of [answer || []].flat().entries()) {
+    const isAsked = () => seen().split(/\[y\/N]|not shown\)/).length > index + 1;
+    await Promise.race([ended, new Promise((resolve) => child.stdout.on('data', () => isAsked() && resolve()))]);
+    if (index === 0) await beforeAnswer();
+    child.stdin.write(typed);
   }
   return ended;
 }

@@ -7,7 +7,7 @@ import { filesBelow, temporaryDirectory, user } from '../support/basics.js';
 import { ALL, app, cli, cliJson, fixture, holdings, onTerminal, start, startBackend } from './operator.js';
 
 const EVERYWHERE = 'archive,cache,store';
-const env = { TANSR_TOKEN: 'operator-token' };
+const env = { TANSR_BACKEND_TOKEN: 'operator-token' };
 
 test('purge erases the cache unless more is asked for, and only what is selected', async () => {
   const { dir, add } = app();
@@ -18,7 +18,7 @@ test('purge erases the cache unless more is asked for, and only what is selected
 
   expect(await run('a', 'nobody')).toMatchObject({ complete: true, deleted: ['a'], absent: ['nobody'] });
   await run('b', '--archive');
-  await run('--end-user', 'ada', '--idle', '30d');
+  await run('--end-user', 'ada', '--idle', '30d', '--cache-only');
   expect(await holdings(dir)).toEqual({
     a: 'archive,store',
     b: 'store',
@@ -51,7 +51,7 @@ test('without a terminal, --yes or a selection nothing is erased, and a dry run 
 test('on a terminal it asks first, and erases only what it asked about', async () => {
   const { dir, add } = app();
   await add('a', { endUserId: 'ada' });
-  const args = ['purge', '--end-user', 'ada', '--dir', dir];
+  const args = ['purge', '--end-user', 'ada', '--cache-only', '--dir', dir];
   for (const answer of ['n\n', '\n', '\x04']) {
     const { status, stdout } = await onTerminal(args, { answer });
     expect([status, stdout]).toEqual([1, expect.stringContaining('erase the cache of 1 session')]);
@@ -91,7 +91,7 @@ test("a medium's backend cannot be skipped, and its refusal erases nothing", asy
   const args = ['purge', 'a', '--history', '--yes', '--dir', dir];
   expect(await cli(args, { env })).toMatchObject({ status: 1, stderr: expect.stringContaining('--base-url') });
   args.push('--base-url', backend.url);
-  expect(await cli(args)).toMatchObject({ status: 1, stderr: expect.stringContaining('TANSR_TOKEN') });
+  expect(await cli(args)).toMatchObject({ status: 1, stderr: expect.stringContaining('TANSR_BACKEND_TOKEN') });
   backend.status = 403;
   expect(await cliJson(args, { env, status: 1 })).toMatchObject({ failed: [{ code: 'forbidden' }] });
   expect(await holdings(dir)).toEqual({ a: EVERYWHERE });
@@ -123,10 +123,12 @@ test('it stops when the backend is down, and finishes those deletes first when i
   const pendingIds = async () =>
     (await cliJson(['list', '--state', 'deleting', '--dir', dir])).map((one) => one.sessionId).sort();
   backend.status = 503;
-  expect((await cliJson(['purge', '--idle', '0s', ...where], { env, status: 1 })).failed).toHaveLength(8);
+  expect((await cliJson(['purge', '--idle', '0s', '--cache-only', ...where], { env, status: 1 })).failed).toHaveLength(
+    8,
+  );
   const pending = await pendingIds();
   expect(pending).toHaveLength(3);
-  await cliJson(['purge', '--idle', '0s', ...where], { env, status: 1 });
+  await cliJson(['purge', '--idle', '0s', '--cache-only', ...where], { env, status: 1 });
   expect(await pendingIds()).toEqual(pending);
   expect((await purge({ hosts, pending: true, dryRun: true })).deleted.sort()).toEqual(pending);
   await expect(purge({ hosts, pending: true, history: true })).rejects.toMatchObject({ code: 'invalid_options' });

@@ -21,7 +21,18 @@ const WORDING: readonly (readonly [RegExp, string])[] = [
   [/findHosts\.directory/g, '--dir'],
   [/findHosts\.(store|archive|cache)Directory/g, '--$1-dir'],
   [/findHosts\.baseUrl/g, '--base-url'],
-  [/findHosts\.applicationScopeId/g, '--scope'],
+  [/\b\w+\.applicationScopeId\b/g, '--scope'],
+  [/\b\w+\.endUserId\b/g, '--end-user'],
+  [/\b\w+\.sessionIds?(\[\d+])?/g, 'A session id'],
+  [/^\w+\.(reason|replacement|limit|as|archive)\b/, '--$1'],
+  [/^\w+\.text\b/, 'The text'],
+  [/^rotateKey\b/, 'rotate-key'],
+  [/Name one applicationScopeId/, 'Name one with --scope, or give --default-scope'],
+  [/Give it too\./, 'Name it with --store-dir, --archive-dir, --cache-dir or --config.'],
+  [/ by that name with `all`/, ' by that name'],
+  [/\bforgetPart\(\)/g, '`tansr-hosts forget-part`'],
+  [/\bliftHold\(\)/g, '`tansr-hosts lift-hold`'],
+  [/\b(holds|list|verify|repair|purge|erase)\(\)/g, '`tansr-hosts $1`'],
 ];
 
 /** As the library's errors are. Its class is not used, since `--help` would then load the library. */
@@ -32,6 +43,16 @@ export function commandError(code: ErrorCode, message: string): Error {
 /** Ends the command with status 2. */
 export function usageError(message: string): Error {
   return commandError('invalid_options', message);
+}
+
+/** The library's errors pass through. Of the system's, only the code is quoted. */
+export function fileError(error: unknown, what: string, nextStep: string): unknown {
+  return isOurs(error) ? error : commandError('storage_failed', `${what} (${codeOf(error) ?? 'unknown'}). ${nextStep}`);
+}
+
+/** The system's codes are in capitals. */
+function isOurs(error: unknown): boolean {
+  return /^[a-z_]+$/.test(codeOf(error) ?? '');
 }
 
 /** The library's, such as `session_busy`, or the system's, such as `ENOENT`. */
@@ -58,11 +79,10 @@ export function reportFailure(error: unknown): void {
 
 export function describeError(error: unknown): string {
   const { message = String(error) } = (error ?? {}) as Partial<Error>;
-  const code = codeOf(error);
-  // The system's codes are in capitals, and its messages begin with them.
-  if (code === undefined || !/^[a-z_]+$/.test(code)) return message;
+  if (!isOurs(error)) return message;
+  const code = codeOf(error) as ErrorCode;
   const reworded = WORDING.reduce((text, [words, ours]) => text.replace(words, ours), message);
-  return [reworded, HINTS[code as ErrorCode], `[${code}]`].filter(Boolean).join(' ');
+  return [reworded, HINTS[code], `[${code}]`].filter(Boolean).join(' ');
 }
 
 /** A reader that has gone is no failure, and the command still gets to close what it has open. */

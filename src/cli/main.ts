@@ -2,7 +2,8 @@
 import { Command } from 'commander';
 import { addAgentCommands } from './agent/index.js';
 import { reportFailure, watchOutput } from './exit.js';
-import { addOperatorCommands } from './operator-commands.js';
+import { refuseRepeatedOptions } from './once-only.js';
+import { addOperatorCommands } from './operator/index.js';
 import { safeText } from './terminal.js';
 
 // Whatever is imported from here is paid for by `--help`, so each command imports its own code when it runs.
@@ -20,13 +21,15 @@ const program = new Command('tansr-hosts')
 Examples:
   tansr-hosts list --dir ./data
   tansr-hosts export --dir ./data --end-user ada -o ada.tar
-  tansr-hosts purge --dir ./data --idle 30d --dry-run
+  tansr-hosts erase --dir ./data --end-user ada --reason "request 81"
+  tansr-hosts copy --dir ./data --to-dir /backup/data
 
 Exit status: 0 done, 1 failed or partly done, 2 wrong usage.`,
   );
 
 addOperatorCommands(program);
 addAgentCommands(program);
+program.commands.forEach(refuseRepeatedOptions);
 
 watchOutput();
 await program.parseAsync().catch(reportFailure);

@@ -1,6 +1,13 @@
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { createHosts, findHosts, keyringKey, type Hosts, type HostsOptions } from '../extensions/index.js';
+import {
+  createHosts,
+  findHosts,
+  keyringKey,
+  type FindHostsOptions,
+  type Hosts,
+  type HostsOptions,
+} from '../extensions/index.js';
 import type { KeyBytes, KeyProvider } from '../index.js';
 import type { DataOptions } from './data-options.js';
 import { describeError, usageError } from './exit.js';
@@ -11,7 +18,11 @@ export type { DataOptions };
 
 export interface Opening {
   /** Whether the command may make what is not there. Otherwise that is a mistyped path. */
-  readonly create: boolean;
+  readonly create: NonNullable<FindHostsOptions['create']>;
+  /** Default: it is said on standard error. */
+  readonly onCreate?: FindHostsOptions['onCreate'];
+  /** The options are `--to-dir` and `--to-key-file`, and messages must name those. */
+  readonly isTarget?: boolean;
   /** Goes before the given keys, to rotate to it. */
   readonly newKey?: KeyBytes | KeyProvider;
 }
@@ -23,13 +34,18 @@ export function openHosts(options: DataOptions, opening: Opening): Promise<Hosts
     : openConfig(options.config, options, opening);
 }
 
+export function noteCreated(directory: string): void {
+  note(`Created a new data directory at ${directory}.`);
+}
+
 /** Whoever can read the directories and has the key is the operator, so these hosts allow everything. */
-async function openDirectories(options: DataOptions, { create, newKey }: Opening): Promise<Hosts> {
+async function openDirectories(options: DataOptions, opening: Opening): Promise<Hosts> {
+  const { create, newKey, onCreate = noteCreated, isTarget } = opening;
   const { dir, storeDir, archiveDir, cacheDir } = options;
   if ([dir, storeDir, archiveDir, cacheDir].every((path) => path === undefined)) {
     throw usageError('Say where the data is: --dir, --store-dir, --archive-dir, --cache-dir or --config.');
   }
-  const given = await givenKeys(options.keyFile);
+  const given = await givenKeys(options.keyFile, isTarget ? '--to-key-file' : '--key-file');
   const key = newKey ? [newKey, ...(given.length > 0 ? given : [keyringKey()])] : given;
   return findHosts({
     directory: dir,
@@ -41,7 +57,10 @@ async function openDirectories(options: DataOptions, { create, newKey }: Opening
     applicationScopeId: options.scope,
     authorize: () => true,
     create,
-    onCreate: (directory) => note(`Created a new data directory at ${directory}.`),
+    onCreate,
+  }).catch((error: Error) => {
+    if (isTarget) error.message = error.message.replaceAll('findHosts.directory', '--to-dir');
+    throw error;
   });
 }
 

@@ -39,6 +39,11 @@ export function table(rows: readonly (readonly string[])[]): string[] {
   return safeRows.map((row) => row.map(pad).join('  ').trimEnd());
 }
 
+/** Names and values, side by side. One without a value is left out. */
+export function facts(values: Readonly<Record<string, string | undefined>>): string[] {
+  return table(Object.entries(values).flatMap(([name, value]) => (value === undefined ? [] : [[name, value]])));
+}
+
 export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
 }

@@ -8,8 +8,8 @@ import { codeOf, usageError } from './exit.js';
 const KEY_FILE_BYTES = 4096;
 
 /** The keys from the files, else the one in `TANSR_KEY`, else none. */
-export async function givenKeys(files: readonly string[] | undefined): Promise<KeyBytes[]> {
-  if (files) return Promise.all(files.map((file) => readKeyFile('--key-file', file)));
+export async function givenKeys(files: readonly string[] | undefined, option: string): Promise<KeyBytes[]> {
+  if (files) return Promise.all(files.map((file) => readKeyFile(option, file)));
   const value = process.env.TANSR_KEY;
   // An empty one is a secret that failed to load, and must not mean "use another key".
   return value === undefined ? [] : [{ id: 'TANSR_KEY', bytes: parseKey(value, 'TANSR_KEY') }];

@@ -2,7 +2,16 @@ import { existsSync, readdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { TansrSdkError } from '../errors.js';
 import { hostRules, type HostOptions } from '../host/options.js';
-import { boolean, callback, checkOptions, invalidOption, nonEmptyText, type Rules } from '../input/options.js';
+import {
+  boolean,
+  callback,
+  checkOptions,
+  invalidOption,
+  listOf,
+  nonEmptyText,
+  oneOf,
+  type Rules,
+} from '../input/options.js';
 import type { LogOwner } from '../journal/driver.js';
 import { guarded } from '../journal/faults.js';
 import { ifPresent, makeDirectory } from '../journal/files/disk.js';
@@ -26,8 +35,11 @@ export interface FindHostsOptions extends Omit<HostOptions, 'store'> {
   readonly cacheDirectory?: string;
   /** Default: the OS keyring. A store that is plain stays so. */
   readonly key?: KeySource;
-  /** Whether what is not there may be made. Otherwise it is `medium_not_found`, as befits a mistyped path. */
-  readonly create?: boolean;
+  /**
+   * Whether what is not there may be made. Otherwise it is `medium_not_found`, as befits a mistyped path. A list names
+   * the hosts that a new `directory` gets beside its store; `true` gives it both.
+   */
+  readonly create?: boolean | readonly LogOwner[];
   /** Told when `directory` held no part, and has been laid out. */
   readonly onCreate?: (directory: string) => void;
 }
@@ -49,7 +61,7 @@ const optionRules: Rules<FindHostsOptions> = {
   archiveDirectory: nonEmptyText,
   cacheDirectory: nonEmptyText,
   key: keySource,
-  create: boolean,
+  create: (value, path) => (Array.isArray(value) ? listOf(oneOf(...PARTS)) : boolean)(value, path),
   onCreate: callback,
 };
 
@@ -69,7 +81,7 @@ export async function findHosts(options: FindHostsOptions): Promise<Hosts> {
     const isLeftOut = anyHasBackend && medium?.recorded?.hasBackend === false;
     return medium ? { directory: medium.directory, key, baseUrl: isLeftOut ? undefined : baseUrl } : false;
   };
-  const isSealed = store?.recorded?.sealed ?? Boolean(options.key || archive || cache);
+  const isSealed = store?.recorded?.sealed ?? Boolean(options.key || options.directory || archive || cache);
   return createHosts({
     store: store ? createFileSessionStore({ dir: store.directory, key: isSealed ? key : 'none' }) : false,
     archive: hostAt(archive),
@@ -116,7 +128,8 @@ async function prepareRoot(options: FindHostsOptions, root: string): Promise<voi
     throw notFound(`There is no store/, archive/ or cache/ in ${resolve(root)}. ${nextStep}.`);
   }
   // All now, so that a later call finds the hosts that this one had no use for.
-  for (const part of PARTS) if (!options[`${part}Directory`]) makeDirectory(join(root, part));
+  for (const part of options.create === true ? PARTS : ['store' as const, ...options.create])
+    if (!options[`${part}Directory`]) makeDirectory(join(root, part));
   options.onCreate?.(resolve(root));
 }
 
