@@ -109,7 +109,7 @@ test('a hold stops erase and purge until it is lifted', async () => {
   expect(await cliJson(['holds', '--dir', dir])).toMatchObject([{ endUserId: 'ada' }, { sessionId: 'bob-1' }]);
   expect((await cliJson(erase('--idle', '0s'), { status: 1 })).held).toHaveLength(3);
   const purged = await cli(['purge', 'ada-1', '--yes', '--dir', dir]);
-  expect([purged.status, purged.stdout]).toEqual([1, expect.stringContaining('`tansr-hosts lift-hold`')]);
+  expect([purged.status, purged.stdout]).toEqual([1, expect.stringContaining('`tansr-hosts holds`')]);
   expect(Object.values(await holdings(dir))).toEqual([EVERYWHERE, EVERYWHERE, EVERYWHERE]);
 
   expect((await cli(['lift-hold', 'ada-1', '--reason', 'case 12', '--dir', dir])).status).toBe(1);

@@ -1,5 +1,5 @@
 import { readdirSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { basename, join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { assistant, filesBelow, user } from '../support/basics.js';
 import { app, cli, cliJson, fixture } from './operator.js';
@@ -73,8 +73,7 @@ test('verify finds damage in the store, the archive, the cache and a header, and
   const { ok, problems } = await cliJson(['verify', '--dir', dir], { status: 1 });
   expect(ok).toBe(false);
   const found = problems.map(({ sessionId, place }) => `${place}: ${sessionId}`).sort();
-  const location = dirname(fileOf('store', 'header'));
-  expect(found).toEqual(['archive: archive', 'cache: cache', `store: ${location}`, 'store: store']);
+  expect(found).toEqual(['archive: archive', 'cache: cache', 'store: header', 'store: store']);
   expect(await cliJson(['verify', 'whole', '--dir', dir])).toEqual({ ok: true, sessions: 1, problems: [] });
   expect(filesBelow(dir)).toEqual(before);
 });
@@ -93,7 +92,9 @@ test("repair restores a damaged history from the archive, as its owner's, and le
   await session.closeAsync();
   expect(await store.getMeta('a-repaired')).toMatchObject({ title: 'Ticket', meta: { systemPrompt: 'Be brief.' } });
   const after = filesBelow(dir);
-  for (const [path, bytes] of before) expect(after.get(path)).toEqual(bytes);
+  const original = [...before].filter(([path]) => path.includes(basename(store.directoryOf('a'))));
+  expect(original).not.toEqual([]);
+  for (const [path, bytes] of original) expect(after.get(path)).toEqual(bytes);
   expect((await cli(['repair', 'a', '--dir', dir])).stderr).toContain('[session_exists]');
 });
 

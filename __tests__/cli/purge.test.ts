@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { cpSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { purge } from '../../src/extensions/index.js';
@@ -216,20 +216,19 @@ test('an archive that was not named, or a backend that cannot be asked, is not p
   backend.close();
 });
 
-test('an unconfirmed delete is named by an export, until abandon-delete withdraws it', async () => {
+test('an unconfirmed delete keeps a session from opening, until abandon-delete withdraws it', async () => {
   const backend = await startBackend();
   const { dir, add, cacheHost } = app({ baseUrl: backend.url, applicationScopeId: 'shop' });
   await add('a', { endUserId: 'ada' });
   backend.status = 503;
   await cliJson(['purge', 'a', '--yes', '--dir', dir, '--base-url', backend.url], { env, status: 1 });
-  const exportAll = ['export', '-o', `${temporaryDirectory()}/all.tar`, '--dir', dir];
-  expect(await cliJson(exportAll, { status: 1 })).toMatchObject({ exported: [], skipped: [{ sessionId: 'a' }] });
+  const resume = () => cacheHost.open({ mode: 'resume', sessionId: 'a', endUserId: 'ada' });
+  await expect(resume()).rejects.toMatchObject({ code: 'delete_pending' });
 
   const abandon = ['abandon-delete', 'a', '--dir', dir];
   expect(await cliJson(abandon)).toEqual({ sessionId: 'a', abandoned: ['cache'] });
   expect(await cliJson(abandon)).toEqual({ sessionId: 'a', abandoned: [] });
-  expect(await cliJson(exportAll)).toMatchObject({ exported: ['a'] });
-  const session = await cacheHost.open({ mode: 'resume', sessionId: 'a', endUserId: 'ada' });
+  const session = await resume();
   expect((await session.closeAsync()).status).toBe('completed');
   backend.close();
 });
@@ -239,21 +238,16 @@ test('a confirmed delete cannot be abandoned', async () => {
   await add('a');
   await cli(['purge', 'a', '--yes', '--dir', dir], { killAt: 2 });
   const result = await cli(['abandon-delete', 'a', '--dir', dir]);
-  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('has been confirmed') });
+  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('Run `tansr-hosts purge` to finish it') });
   expect(await cliJson(['purge', '--yes', '--dir', dir])).toMatchObject({ finished: ['a'] });
 });
 
-test.each(ALL)('a session whose id is lost with its header in the %s is not reported as gone', async (part) => {
+test.each(ALL)('a session whose id is lost with its header in the %s goes by its location', async (part) => {
   const { dir, add, fileOf } = app({ parts: [part] });
   await add('a');
   if (part !== 'store') rmSync(dirname(fileOf('store', 'a')), { recursive: true });
   writeFileSync(fileOf(part, 'a', 'header.json'), 'damaged');
   const args = ['purge', '--idle', '0s', '--archive', '--history', '--yes', '--dir', dir];
-  expect(await cliJson(args, { status: 1 })).toMatchObject({
-    deleted: [],
-    absent: [],
-    failed: [{ message: expect.stringContaining(dirname(fileOf(part, 'a'))) }],
-  });
-  await cliJson(args.with(1, 'a').toSpliced(2, 1));
-  expect(await holdings(dir)).toEqual({});
+  expect(await cliJson(args)).toMatchObject({ deleted: [dirname(fileOf(part, 'a'))] });
+  expect(existsSync(dirname(fileOf(part, 'a')))).toBe(false);
 });

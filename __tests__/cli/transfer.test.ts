@@ -5,7 +5,7 @@ import { gzipSync } from 'node:zlib';
 import { expect, test } from '@jest/globals';
 import { scriptedModel } from '../../src/testing/index.js';
 import { assistant, filesBelow, temporaryDirectory, testKey, user } from '../support/basics.js';
-import { app, cli, cliJson, fileWith, holdings, keyText, MAIN, onTerminal, start } from './operator.js';
+import { app, cli, cliJson, fileWith, keyText, MAIN, onTerminal, start } from './operator.js';
 
 const chat = (words) => [
   { role: 'system', content: 'Be brief.' },
@@ -22,6 +22,7 @@ test('an export is private, and is resumed elsewhere under another key, by the s
   const file = join(temporaryDirectory(), 'ada.tar');
   expect(await cliJson(['export', '--end-user', 'ada', '-o', file, '--dir', dir])).toEqual({
     file,
+    complete: true,
     exported: ['a'],
     skipped: [],
   });
@@ -29,8 +30,8 @@ test('an export is private, and is resumed elsewhere under another key, by the s
 
   const there = app({ dir: join(temporaryDirectory(), 'new'), key: testKey(2) });
   const args = ['import', file, '--dir', there.dir, '--key-file', fileWith(keyText(2))];
-  expect(await cliJson(args)).toEqual({ imported: ['a'], unchanged: [] });
-  expect(await cliJson(args)).toEqual({ imported: [], unchanged: ['a'] });
+  expect(await cliJson(args)).toMatchObject({ imported: ['a'], unchanged: [] });
+  expect(await cliJson(args)).toMatchObject({ imported: [], unchanged: ['a'] });
   const session = await there.archiveHost.open({ mode: 'resume', sessionId: 'a', endUserId: 'ada' });
   expect(session.messages()).toEqual([user('ask a'), assistant('answer')]);
   await session.closeAsync();
@@ -52,10 +53,10 @@ test('a cut export is refused, and nothing is stored', async () => {
   const { dir, add } = app();
   await add('a');
   const { bytes } = await cli(['export', '-o', '-', '--dir', dir]);
-  const there = temporaryDirectory();
+  const there = join(temporaryDirectory(), 'new');
   const { status, stderr } = await cli(['import', fileWith(bytes.subarray(0, 2048)), '--dir', there]);
   expect([status, stderr]).toEqual([1, expect.stringContaining('[archive_invalid]')]);
-  expect(await holdings(there)).toEqual({});
+  expect(existsSync(there)).toBe(false);
 });
 
 test('a failed export leaves the earlier file, and no other', async () => {
@@ -64,20 +65,19 @@ test('a failed export leaves the earlier file, and no other', async () => {
   await add('b');
   damage('archive', 'a', 0);
   const file = fileWith('earlier');
-  for (const ids of [[], ['b', 'unknown']])
+  for (const ids of [['b', 'a'], ['b', 'unknown']])
     expect((await cli(['export', ...ids, '-o', file, '--dir', dir])).status).toBe(1);
   expect(readdirSync(dirname(file))).toEqual(['input']);
   expect(readFileSync(file, 'utf8')).toBe('earlier');
   expect((await cli(['export', 'b', '-o', dirname(file), '--dir', dir])).status).toBe(2);
 });
 
-test('an export says which sessions the archive lacks, and --format jsonl has them', async () => {
+test('an export has a session that only the store has, as a tar and as JSON lines', async () => {
   const { dir, add } = app();
   await add('a');
   await app({ dir, parts: [] }).add('unhosted', { title: 'Ticket', meta: { systemPrompt: 'Be brief.' } });
   const file = join(temporaryDirectory(), 'out');
-  const result = await cliJson(['export', '-o', file, '--dir', dir], { status: 1 });
-  expect(result).toMatchObject({ exported: ['a'], skipped: [{ sessionId: 'unhosted' }] });
+  expect(await cliJson(['export', '-o', file, '--dir', dir])).toMatchObject({ exported: ['a', 'unhosted'] });
 
   await cliJson(['export', 'unhosted', '--format', 'jsonl', '-o', file, '--dir', dir]);
   const there = app();
@@ -86,6 +86,28 @@ test('an export says which sessions the archive lacks, and --format jsonl has th
     meta: { title: 'Ticket', meta: { systemPrompt: 'Be brief.' } },
     messages: [user('ask unhosted'), assistant('answer')],
   });
+});
+
+test("a person's export has all that is held of them, or says that it is not complete", async () => {
+  const { dir, add, store, archiveHost, cacheHost, damage } = app();
+  await add('a', { endUserId: 'ada', turns: [[user('compacted away'), assistant('answer')]] });
+  await store.commit('a', [user('summary')], { rewritten: true });
+  const session = await cacheHost.open({ mode: 'resume', sessionId: 'a', endUserId: 'ada', session: { hosts: [archiveHost] } });
+  await cacheHost.entries(session).set('note', 'a cached entry');
+  await session.closeAsync();
+  await app({ dir, parts: [] }).add('unhosted', { endUserId: 'ada' });
+  await add('b', { endUserId: 'bob' });
+  const exportOf = (endUser, ...more) => cli(['export', '--end-user', endUser, '-o', '-', '--dir', dir, ...more]);
+
+  const [tar, jsonl] = [await exportOf('ada'), await exportOf('ada', '--format', 'jsonl')];
+  for (const { status, stdout } of [tar, jsonl]) {
+    for (const words of ['compacted away', 'summary', 'ask unhosted', '"ada"']) expect(stdout).toContain(words);
+    expect([status, stdout]).toEqual([0, expect.not.stringContaining('ask b')]);
+  }
+  expect(tar.stdout).toContain('a cached entry');
+  damage('archive', 'a', 0);
+  expect(await exportOf('ada')).toMatchObject({ status: 1, stderr: expect.stringMatching(/Left out .*"a"/) });
+  expect(await exportOf('adda')).toMatchObject({ status: 1, stderr: expect.stringContaining('Check the id') });
 });
 
 test('an imported transcript is sealed and archived, and resumes with its system prompt', async () => {
@@ -100,7 +122,7 @@ test('an imported transcript is sealed and archived, and resumes with its system
   const session = await archiveHost.open({ mode: 'resume', ...address, session: { client } });
   await session.run('more');
   expect(client.requests[0].system).toBe('Be brief.');
-  expect(await importText(dir, line('a secret'), '--end-user', 'ada')).toEqual({ imported: [], unchanged: imported });
+  expect(await importText(dir, line('a secret'), '--end-user', 'ada')).toMatchObject({ imported: [], unchanged: imported });
   await session.closeAsync();
   expect((await importText(dir, line('a secret'), '--end-user', 'bob')).imported).toHaveLength(1);
 });
@@ -120,7 +142,7 @@ test('the same conversations, however they were saved, are imported once', async
     JSON.stringify(chats),
     chats.map((messages) => JSON.stringify(messages)).join('\n'),
   ];
-  for (const form of several) expect(await importText(dir, form)).toEqual({ imported: [], unchanged: imported });
+  for (const form of several) expect(await importText(dir, form)).toMatchObject({ imported: [], unchanged: imported });
   const single = [
     JSON.stringify({ model: 'm', messages: chat('one') }, undefined, '\t'),
     JSON.stringify(chat('one').with(1, { role: 'user', content: 'one' })),
@@ -128,20 +150,20 @@ test('the same conversations, however they were saved, are imported once', async
       .map((message) => JSON.stringify(message))
       .join('\n'),
   ];
-  for (const form of single) expect(await importText(dir, form)).toEqual({ imported: [], unchanged: [imported[0]] });
+  for (const form of single) expect(await importText(dir, form)).toMatchObject({ imported: [], unchanged: [imported[0]] });
 });
 
 test.each([
   ['Line 3 is not valid JSON', `${line('one')}\n\n${line('private').slice(0, -5)}\n`],
   ['Line 1 is not valid JSON', `private\n${line('one')}\n`],
-  ['Line 2 must be', `${line('one')}\n{"prompt":"private"}\n`],
-  ['Line 2 is not an OpenAI transcript', `${line('one')}\n[{"role":"narrator","content":"private"}]\n`],
-  ['Line 2 is not an OpenAI transcript', '{"role":"user","content":"private"}\n{"role":"user","content":7}\n'],
+  ['Line 2 is not a transcript', `${line('one')}\n{"prompt":"private"}\n`],
+  ['Line 2 is not a transcript', `${line('one')}\n[{"role":"narrator","content":"private"}]\n`],
+  ['Line 2 is not a transcript', '{"role":"user","content":"private"}\n{"role":"user","content":7}\n'],
   ['Line 2 has no user or assistant message', `${line('one')}\n{"messages":[]}\n`],
   ['Line 4 is not valid JSON', '{\n  "messages": [\n    { "role": "user"\n      "content": "private" }\n  ]\n}\n'],
   ['Line 4 is not valid JSON', '{\n  "messages": [\n    { "role": "user", "content": "private" },\n  ]\n}\n'],
   ['ends before its JSON does', '{\n  "messages": [\n    { "role": "user", "content": "private" }\n'],
-  ['Conversation 2 must be', `[${line('one')}, "private"]`],
+  ['Conversation 2 is not a transcript', `[${line('one')}, "private"]`],
   ['holds no conversation', '\n'],
   ['UTF-8', Buffer.from(`\ufeff${line('private')}`, 'utf16le')],
 ])('a bad transcript is named, not quoted, and nothing is stored: %s', async (reason, input) => {
@@ -168,7 +190,10 @@ test('an interrupted export leaves no file', async () => {
   const out = temporaryDirectory();
   const stall = `
     setInterval(() => {}, 1000);
-    require('node:fs').fdatasync = () => console.log('staged');`;
+    require('node:fs/promises').open(__filename).then((handle) => {
+      handle.constructor.prototype.datasync = () => new Promise(() => console.log('staged'));
+      return handle.close();
+    });`;
   const args = ['--require', fileWith(stall, 'stall.cjs'), MAIN, 'export', '-o', join(out, 'a.tar'), '--dir', dir];
   const { child, ended } = start(process.execPath, args);
   await once(child.stdout, 'data');

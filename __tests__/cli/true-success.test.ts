@@ -89,7 +89,7 @@ test('a rotation that would change nothing is refused', async () => {
     [config, { APP_DIR: dir, APP_KEYS: '1' }],
     [config, { APP_DIR: dir, APP_KEYS: '1,2' }],
   ]) {
-    expect(await cli(['rotate-key', ...args], { env })).toMatchObject(failing(2, 'would change nothing'));
+    expect([args, await cli(['rotate-key', ...args], { env })]).toMatchObject([args, failing(2, 'would change nothing')]);
   }
 });
 
@@ -150,8 +150,9 @@ asRoot("root reads another user's data, and writes nothing that its app could no
     ['import', fileWith('[{"role":"user","content":"hi"}]')],
   ]) {
     const { status, stdout, stderr } = await cli([...args, '--dir', dir]);
-    expect([args, status, stdout + stderr]).toEqual([args, 1, expect.stringContaining("sudo -u '#12345'")]);
+    expect([args, status, stdout + stderr]).toEqual([args, 1, expect.stringContaining('[storage_failed]')]);
   }
+  expect((await cli(['purge', 'a', '--yes', '--dir', dir])).stdout).toContain("sudo -u '#12345'");
   expect(execFileSync('find', [dir, '-user', 'root']).toString()).toBe('');
   expect(filesBelow(dir)).toEqual(before);
 });

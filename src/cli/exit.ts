@@ -13,7 +13,6 @@ const HINTS: Partial<Record<ErrorCode, string>> = {
   key_unavailable: KEY_HINT,
   authorization_not_configured: 'Here the backend is --base-url.',
   unauthorized: 'Here the token comes from TANSR_BACKEND_TOKEN.',
-  delete_pending: '`tansr-hosts purge` finishes it; `abandon-delete` withdraws an unconfirmed one.',
 };
 
 /** The library's words for what the command line has other words for. */
@@ -27,11 +26,13 @@ const WORDING: readonly (readonly [RegExp, string])[] = [
   [/^\w+\.(reason|replacement|limit|as|archive)\b/, '--$1'],
   [/^\w+\.text\b/, 'The text'],
   [/^rotateKey\b/, 'rotate-key'],
+  [/^copyTo\b/, 'copy'],
   [/Name one applicationScopeId/, 'Name one with --scope, or give --default-scope'],
   [/Give it too\./, 'Name it with --store-dir, --archive-dir, --cache-dir or --config.'],
   [/ by that name with `all`/, ' by that name'],
   [/\bforgetPart\(\)/g, '`tansr-hosts forget-part`'],
-  [/\bliftHold\(\)/g, '`tansr-hosts lift-hold`'],
+  [/\bCall delete\(\) again/, 'Run `tansr-hosts purge`'],
+  [/\babandonDelete\(\)/g, '`tansr-hosts abandon-delete`'],
   [/\b(holds|list|verify|repair|purge|erase)\(\)/g, '`tansr-hosts $1`'],
 ];
 

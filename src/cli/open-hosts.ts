@@ -46,6 +46,9 @@ async function openDirectories(options: DataOptions, opening: Opening): Promise<
     throw usageError('Say where the data is: --dir, --store-dir, --archive-dir, --cache-dir or --config.');
   }
   const given = await givenKeys(options.keyFile, isTarget ? '--to-key-file' : '--key-file');
+  if (newKey && 'bytes' in newKey && given.some(({ bytes }) => Buffer.from(bytes).equals(newKey.bytes))) {
+    throw usageError('The new key is one that was given as the old, so a rotation would change nothing. Make another.');
+  }
   const key = newKey ? [newKey, ...(given.length > 0 ? given : [keyringKey()])] : given;
   return findHosts({
     directory: dir,
