@@ -107,12 +107,12 @@ test('repair keeps the turns before the damage where nothing has more', async ()
   expect((await store.get('b')).messages).toEqual(turns.slice(0, 2).flat());
 
   await add('c', { turns });
-  damage('store', 'c', 1);
+  damage('store', 'c', -2);
   damage('archive', 'c', 0);
   await cliJson(['repair', 'c', '--config', fixture('cli-config.mjs')], { env: { APP_DIR: dir } });
   expect((await store.get('c-repaired')).messages).toEqual(turns[0]);
 
-  damage('store', 'c', 0);
+  damage('store', 'c', -3);
   expect((await cli(['repair', 'c', '--as', 'd', '--dir', dir])).status).toBe(1);
   expect(await store.get('d')).toBeNull();
 });

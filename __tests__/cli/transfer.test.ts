@@ -65,7 +65,10 @@ test('a failed export leaves the earlier file, and no other', async () => {
   await add('b');
   damage('archive', 'a', 0);
   const file = fileWith('earlier');
-  for (const ids of [['b', 'a'], ['b', 'unknown']])
+  for (const ids of [
+    ['b', 'a'],
+    ['b', 'unknown'],
+  ])
     expect((await cli(['export', ...ids, '-o', file, '--dir', dir])).status).toBe(1);
   expect(readdirSync(dirname(file))).toEqual(['input']);
   expect(readFileSync(file, 'utf8')).toBe('earlier');
@@ -92,8 +95,13 @@ test("a person's export has all that is held of them, or says that it is not com
   const { dir, add, store, archiveHost, cacheHost, damage } = app();
   await add('a', { endUserId: 'ada', turns: [[user('compacted away'), assistant('answer')]] });
   await store.commit('a', [user('summary')], { rewritten: true });
-  const session = await cacheHost.open({ mode: 'resume', sessionId: 'a', endUserId: 'ada', session: { hosts: [archiveHost] } });
-  await cacheHost.entries(session).set('note', 'a cached entry');
+  const session = await cacheHost.open({
+    mode: 'resume',
+    sessionId: 'a',
+    endUserId: 'ada',
+    session: { hosts: [archiveHost] },
+  });
+  await cacheHost.entries({ sessionId: 'a', endUserId: 'ada' }).set('note', 'a cached entry');
   await session.closeAsync();
   await app({ dir, parts: [] }).add('unhosted', { endUserId: 'ada' });
   await add('b', { endUserId: 'bob' });
@@ -122,7 +130,10 @@ test('an imported transcript is sealed and archived, and resumes with its system
   const session = await archiveHost.open({ mode: 'resume', ...address, session: { client } });
   await session.run('more');
   expect(client.requests[0].system).toBe('Be brief.');
-  expect(await importText(dir, line('a secret'), '--end-user', 'ada')).toMatchObject({ imported: [], unchanged: imported });
+  expect(await importText(dir, line('a secret'), '--end-user', 'ada')).toMatchObject({
+    imported: [],
+    unchanged: imported,
+  });
   await session.closeAsync();
   expect((await importText(dir, line('a secret'), '--end-user', 'bob')).imported).toHaveLength(1);
 });
@@ -150,7 +161,8 @@ test('the same conversations, however they were saved, are imported once', async
       .map((message) => JSON.stringify(message))
       .join('\n'),
   ];
-  for (const form of single) expect(await importText(dir, form)).toMatchObject({ imported: [], unchanged: [imported[0]] });
+  for (const form of single)
+    expect(await importText(dir, form)).toMatchObject({ imported: [], unchanged: [imported[0]] });
 });
 
 test.each([

@@ -89,7 +89,10 @@ test('a rotation that would change nothing is refused', async () => {
     [config, { APP_DIR: dir, APP_KEYS: '1' }],
     [config, { APP_DIR: dir, APP_KEYS: '1,2' }],
   ]) {
-    expect([args, await cli(['rotate-key', ...args], { env })]).toMatchObject([args, failing(2, 'would change nothing')]);
+    expect([args, await cli(['rotate-key', ...args], { env })]).toMatchObject([
+      args,
+      failing(2, 'would change nothing'),
+    ]);
   }
 });
 

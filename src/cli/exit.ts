@@ -33,7 +33,7 @@ const WORDING: readonly (readonly [RegExp, string])[] = [
   [/\bforgetPart\(\)/g, '`tansr-hosts forget-part`'],
   [/\bCall delete\(\) again/, 'Run `tansr-hosts purge`'],
   [/\babandonDelete\(\)/g, '`tansr-hosts abandon-delete`'],
-  [/\b(holds|list|verify|repair|purge|erase)\(\)/g, '`tansr-hosts $1`'],
+  [/\b(holds|erasures|list|verify|repair|purge|erase)\(\)/g, '`tansr-hosts $1`'],
 ];
 
 /** As the library's errors are. Its class is not used, since `--help` would then load the library. */
