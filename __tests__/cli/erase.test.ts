@@ -96,7 +96,7 @@ test('erase needs the backend that the app has, and asks it', async () => {
     stderr: expect.stringContaining('--base-url'),
   });
   await cliJson(erase('bob-1', '--base-url', backend.url), { env });
-  expect(backend.requests.map(({ kind }) => kind).sort()).toEqual(['archive', 'cache']);
+  expect(backend.requests).toMatchObject([{ kind: 'archive' }, { kind: 'cache' }]);
   expect(await holdings(dir)).not.toHaveProperty('bob-1');
   backend.close();
 });

@@ -7,6 +7,7 @@ import { filesBelow, temporaryDirectory, user } from '../support/basics.js';
 import { ALL, app, cli, cliJson, fixture, holdings, onTerminal, start, startBackend } from './operator.js';
 
 const EVERYWHERE = 'archive,cache,store';
+const WHOLE_FILE = /^(medium\.json|header\.json|log\.jsonl)$/;
 const env = { TANSR_BACKEND_TOKEN: 'operator-token' };
 
 test('purge erases the cache unless more is asked for, and only what is selected', async () => {
@@ -168,7 +169,8 @@ test('a delete killed at each step is finished by the next purge', async () => {
     if ((await cli(args, { env, killAt })).signal !== 'SIGKILL') break;
     await cliJson(args, { env });
     expect([killAt, dataFiles(dir).filter((path) => path.includes(doomed))]).toEqual([killAt, []]);
-    expect(dataFiles(dir)).toHaveLength(dataFiles(seed.dir).filter((path) => !path.includes(doomed)).length);
+    expect(await holdings(dir)).toEqual({ kept: EVERYWHERE });
+    expect(dataFiles(dir).map((path) => basename(path))).not.toContainEqual(expect.not.stringMatching(WHOLE_FILE));
   }
   expect(killAt).toBeGreaterThan(12);
   backend.close();

@@ -42,13 +42,14 @@ test('redact takes its text from standard input or a file, as editors save it, a
 test('a text that is empty, misplaced or unreadable is refused without being printed, and nothing changes', async () => {
   const { dir } = await withCards();
   const before = filesBelow(dir);
-  for (const [args, input, status] of [
-    [[], '\n', 2],
-    [[], Buffer.from(`\ufeff${CARD}`, 'utf16le'), 2],
-    [['--text', '-'], CARD, 2],
-    [['--text-file', CARD], '', 2],
-    [['--text', CARD, '--reason', `remove ${CARD}`], '', 2],
-    [[CARD], 'Ok', 1],
+  for (const { args, input, status } of [
+    { args: [], input: '\n', status: 2 },
+    { args: [], input: Buffer.from(`\ufeff${CARD}`, 'utf16le'), status: 2 },
+    { args: ['--text', '-'], input: CARD, status: 2 },
+    { args: ['--text-file', CARD], input: '', status: 2 },
+    { args: ['--text', CARD, '--reason', `remove ${CARD}`], input: '', status: 2 },
+    { args: [CARD], input: 'Ok', status: 1 },
+    { args: ['--end-user', 'adda'], input: CARD, status: 1 },
   ]) {
     const result = await cli(['redact', ...args, '--yes', '--dir', dir], { input });
     expect([args, result.status, result.stdout + result.stderr]).toEqual([

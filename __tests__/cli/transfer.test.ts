@@ -49,6 +49,16 @@ test('an export goes through pipes and gzip, and --end-user gives it a new owner
   expect(await onTerminal(['export', '-o', '-', '--dir', dir])).toMatchObject({ status: 2 });
 });
 
+test('a file that cannot be read is named, and no data directory is made', async () => {
+  const dir = join(temporaryDirectory(), 'new');
+  for (const file of [`${dir}.tar`, dirname(dir)]) {
+    const result = await cli(['import', file, '--dir', dir]);
+    expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining(`${file} could not be read`) });
+  }
+  expect((await cli(['import', fileWith(''), '--dir', dir])).stderr).toMatch(/\[(transcript|archive)_invalid]/);
+  expect(existsSync(dir)).toBe(false);
+});
+
 test('a cut export is refused, and nothing is stored', async () => {
   const { dir, add } = app();
   await add('a');

@@ -74,5 +74,5 @@ function describe(outcome: Outcome, dryRun: boolean, parts: string): string[] {
   if (dryRun) return lines;
   if (entry) lines.push(describeEntry(entry));
   else if (erased.length > 0) lines.push('Nothing records it: only a store or a host of ours keeps a ledger.');
-  return [...lines, complete ? 'Complete: nothing of the selection is left.' : 'Not complete.'];
+  return [...lines, complete ? `Complete: nothing of the selection is left in the ${parts}.` : 'Not complete.'];
 }

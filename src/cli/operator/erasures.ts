@@ -20,7 +20,7 @@ const OUT_OF_REACH = [
   '  - backups and file system snapshots, until `tansr-hosts copy` has carried it there;',
   "  - disk blocks, which are not overwritten, and PostgreSQL's write-ahead log;",
   '  - exports that were made earlier;',
-  "  - what the model's provider, tools and the app itself have kept.",
+  "  - what the model's provider, MCP servers and the app itself have kept, such as logs.",
   "An old copy of sealed data can be read with the app's key of that time, until that key is rotated and destroyed.",
 ];
 

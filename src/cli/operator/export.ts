@@ -12,13 +12,14 @@ export interface ExportOptions extends OperatorOptions {
 }
 
 export function exportSessions(ids: readonly string[], options: ExportOptions): Promise<void> {
-  const { output, format, endUser } = options;
+  const { output, format } = options;
   if (output === '-' && options.json) throw usageError('--json and -o - both need standard output. Drop one.');
   if (output === '-' && format === 'tar' && process.stdout.isTTY) {
     throw usageError('A tar file is not for a terminal. Redirect it, or give -o a file.');
   }
   return asOperator(options, async (operator) => {
     await operator.find(ids);
+    await operator.requireEndUser();
     const { complete, exported, skipped, missing } = await withProgress('Exporting', async (onProgress) => {
       const stream = await operator.hosts.export({ ...operator.select(ids), format, onProgress });
       const { result } = stream;
@@ -30,10 +31,7 @@ export function exportSessions(ids: readonly string[], options: ExportOptions): 
     for (const { sessionId, reason } of lacks)
       note(`Left out ${exported.includes(sessionId) ? 'a part of ' : ''}"${sessionId}": ${reason}`);
     for (const line of describeMissing(missing)) note(line);
-    // After a typo, the person would be told that nothing is held of them.
-    const isOfNobody = endUser !== undefined && exported.length + skipped.length === 0;
-    if (isOfNobody) note(`Nothing of the end user "${endUser}" is stored. Check the id.`);
-    failUnless(complete && !isOfNobody);
+    failUnless(complete);
     if (output === '-') return;
     const file = resolve(output);
     print(options, { file, complete, exported, skipped: lacks, missing }, () => [

@@ -104,6 +104,15 @@ export class Operator {
     throw commandError('session_not_found', `There is no session "${unknown}"${whose}. See \`tansr-hosts list\`.`);
   }
 
+  /** After a typo, "not found" would be said of someone who does not exist, and believed of the one who was meant. */
+  async requireEndUser(): Promise<void> {
+    const { endUser } = this.#options;
+    if (endUser === undefined) return;
+    const { sessions } = await this.hosts.list({ ...this.select(), idleSince: undefined, limit: 1 });
+    if (sessions.length === 0)
+      throw commandError('session_not_found', `Nothing of the end user "${endUser}" is stored. Check the id.`);
+  }
+
   has(part: Part): boolean {
     return this.description.parts.some((one) => one.part === part);
   }

@@ -26,6 +26,7 @@ export async function redact(ids: readonly string[], options: RedactOptions): Pr
       // It is not quoted, since it may be the text.
       throw commandError('session_not_found', 'An argument is not the id of a session. The text goes after --text.');
     });
+    await operator.requireEndUser();
     const run = (dryRun: boolean): Promise<RedactResult> =>
       withProgress(dryRun ? 'Searching' : 'Redacting', (onProgress) =>
         operator.hosts.redact({ ...operator.select(ids), text, replacement, reason, dryRun, onProgress }),

@@ -11,6 +11,7 @@ export async function search(given: string, ids: readonly string[], options: Sea
   const { limit } = options;
   await asOperator(options, async (operator) => {
     await operator.find(ids);
+    await operator.requireEndUser();
     const hits = await operator.hosts.search({ ...operator.select(ids), text, limit });
     const sessions = new Set(hits.map(({ sessionId }) => sessionId));
     const more = hits.length === limit ? '; --limit may have left out more' : '';
