@@ -1,1 +1,1 @@
-export type { Hosts } from '../../extensions/index.js';
+export { createCheckpointer, type CheckpointerOptions } from './checkpointer.js';
