@@ -122,7 +122,8 @@ async function choose(
   if (sessionIds?.length === 0) await parts.authorize('export', request);
   const selected = await parts.select('export', request, { exhaustive, onePerson: true });
   if (exhaustive) await parts.requireData();
-  if (!sessionIds) selected.sort((a, b) => a.lastUsedAtMs - b.lastUsedAtMs);
+  const times = new Map(selected.map((session) => [session, sessionIds ? 0 : session.lastUsedAtMs]));
+  selected.sort((a, b) => (times.get(a) as number) - (times.get(b) as number));
   const sessions: FoundSession[] = [];
   const skipped: Skipped[] = [];
   for (const session of selected) {

@@ -69,9 +69,9 @@ async function add(pack: Pack, { name, size, chunks }: TarFile, mtime: Date): Pr
     await pipeline(hashed(), pack.entry(header) as unknown as NodeJS.WritableStream);
   } else {
     await new Promise<void>((resolve, reject) => {
-      pack
-        .entry(header, Buffer.concat([...hashed()]), (error) => (error ? reject(error) : resolve()))
-        .on('error', reject);
+      const [first = Buffer.alloc(0), ...rest] = hashed();
+      const bytes = rest.length > 0 ? Buffer.concat([first, ...rest]) : first;
+      pack.entry(header, bytes, (error) => (error ? reject(error) : resolve())).on('error', reject);
     });
   }
   return hash.digest('hex');
