@@ -72,3 +72,33 @@ describe.each([
     expect(await kinds(backup)).toEqual(['delete']);
   });
 });
+
+describe.each([
+  ['all parts', {}],
+  ['a store alone', { archive: false, cache: false }],
+])('where an app and its backup, of %s, are each redacted by hand', (_name, options) => {
+  async function redactedApart(textInApp) {
+    const [live, backup] = [app(options), app(options)];
+    for (const prompt of [`pin 9876, card ${CARD}`, 'two']) await live.say('a', prompt);
+    await live.copyTo(backup);
+    await live.redact({ all: true, text: textInApp });
+    await backup.redact({ all: true, text: CARD });
+    await live.say('a', 'more');
+    return { live, backup };
+  }
+
+  test('of the same text, copies go on', async () => {
+    const { live, backup } = await redactedApart(CARD);
+    expect(await live.copyTo(backup)).toMatchObject({ complete: true, copied: ['a'] });
+    expect(await backup.texts('a')).toEqual(await live.texts('a'));
+    expect(await live.copyTo(backup)).toMatchObject({ complete: true, unchanged: ['a'] });
+  });
+
+  test('of different texts, neither overwrites the other', async () => {
+    const { live, backup } = await redactedApart('9876');
+    await live.use('a', (session) => session.rewind({ messageCount: 4 }));
+    expect(codesOf(await live.copyTo(backup))).toEqual({ a: 'history_mismatch' });
+    expect(codesOf(await backup.copyTo(live))).toEqual({ a: 'history_mismatch' });
+    expect([await hits(backup), await kinds(backup)]).toEqual([0, ['redaction']]);
+  });
+});

@@ -213,7 +213,12 @@ class Pass {
     ends: Map<string, Copied | undefined>,
   ): Promise<FoundSession[]> {
     const unredacted: FoundSession[] = [];
-    for (const session of staying.filter((one) => ledgers.isUnredacted(one))) {
+    // Where the copy has failed, a later redaction in the target may well have been of another text.
+    const isInDoubt = (one: FoundSession): boolean =>
+      this.#failed.has(one.sessionId)
+        ? ledgers.redactionsLackedBy('target', one).length > 0
+        : ledgers.isUnredacted(one);
+    for (const session of staying.filter(isInDoubt)) {
       const { sessionId } = session;
       if (ends.get(sessionId) === 'copied' || ends.get(sessionId) === 'unchanged') {
         const [here, there] = [await this.#source.find(sessionId), await this.#target.find(sessionId)];

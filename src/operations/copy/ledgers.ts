@@ -34,9 +34,8 @@ export class Ledgers {
   /** Each part by itself, since a host may keep an earlier session of that id. */
   erasedParts(session: FoundSession): LogOwner[] {
     const sides = Object.values(this.#says);
-    return session.heldIn.filter((part) =>
-      sides.some((side) => side.isErased(subjectIn(session, part), session.createdAtMs)),
-    );
+    const { createdAtMs } = session;
+    return session.heldIn.filter((part) => sides.some((side) => side.isErased(subjectIn(session, part), createdAtMs)));
   }
 
   /** Whether the source has recorded a delete of that part, after all that `session` has in it. */
@@ -51,6 +50,10 @@ export class Ledgers {
     const own = new Set(this.#says[side].naming(session, 'redaction').map(originOf));
     const other = this.#says[side === 'source' ? 'target' : 'source'];
     return other.naming(session, 'redaction').filter((body) => !own.has(originOf(body)));
+  }
+
+  isRedactedInSource(session: Subject): boolean {
+    return this.#says.source.naming(session, 'redaction').length > 0;
   }
 
   /** The source has redacted it, and the target has not done so since. */

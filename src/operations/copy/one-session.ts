@@ -63,13 +63,22 @@ async function copyFound(copying: Copying, here: FoundSession, there: FoundSessi
     throw new TansrSdkError('session_erased', 'A part of it was erased. Erase or purge that part in the source.');
   requireReady(here, 'source');
   await target.parts.admit('import', request, here);
-  if (ledgers.redactionsLackedBy('source', here).length > 0) {
+  // Where each side was redacted by itself, the contents can show that it came to the same.
+  const isRedactedApart = ledgers.redactionsLackedBy('source', here).length > 0;
+  const canCompare = target.journal && here.heldIn.every((part) => there?.holdings[part]);
+  if (isRedactedApart && !(canCompare && ledgers.isRedactedInSource(here))) {
     const message =
       "The target's ledger has a redaction of it that the source lacks. Apply that ledger to the source first.";
     throw new TansrSdkError('history_mismatch', message);
   }
-  const isRedaction = !!there?.heldIn.length && ledgers.redactionsLackedBy('target', here).length > 0;
-  if (there && !isRedaction && there.state === 'ready' && (await looksUnchanged(source, here, target, there)))
+  const isRedaction =
+    !isRedactedApart && !!there?.heldIn.length && ledgers.redactionsLackedBy('target', here).length > 0;
+  if (
+    there?.state === 'ready' &&
+    !isRedaction &&
+    !isRedactedApart &&
+    (await looksUnchanged(source, here, target, there))
+  )
     return 'unchanged';
   if (there && isRedaction && isHeld(copying.holds, sessionId, there.owners)) throw legalHold();
 
@@ -79,7 +88,7 @@ async function copyFound(copying: Copying, here: FoundSession, there: FoundSessi
     const to = new Snapshot(target, found);
     try {
       await to.open();
-      return await planCopy(from, to, target, isRedaction && found.heldIn.length > 0);
+      return await planCopy(from, to, target, { isRedaction: isRedaction && found.heldIn.length > 0, isRedactedApart });
     } finally {
       to.close();
     }

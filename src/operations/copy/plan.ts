@@ -50,7 +50,7 @@ export async function planCopy(
   from: Snapshot,
   to: Snapshot,
   target: Side,
-  isRedaction: boolean,
+  { isRedaction, isRedactedApart }: { isRedaction: boolean; isRedactedApart: boolean },
 ): Promise<Plan | undefined> {
   const [here, there] = [from.found, to.found];
   if (there.heldIn.some((part) => isAnother(here, there, part))) {
@@ -70,7 +70,9 @@ export async function planCopy(
   const hasHistory = Boolean(from.meta) && has('store');
   const details = hasHistory && had[0] !== coming[0];
   if (details && to.meta && !mayGo(had[0])) throw differs('title or meta');
-  const step = hasHistory ? await historyStep(from, to, isRedaction) : undefined;
+  const step = hasHistory ? await historyStep(from, to, isRedaction || isRedactedApart) : undefined;
+  // Only the archives' digests can show that a rewritten history is free of the text.
+  if (isRedactedApart && step === 'rewrite' && (isUnfinished || !from.archive)) throw differs('history');
   const canMark = Boolean(to.log ?? to.archive);
   const endedAtMs = to.log?.updatedAtMs ?? there.lastUsedAtMs;
   if (step === 'rewrite' && !isUnfinished) {
@@ -115,6 +117,7 @@ async function archiveStep(from: LogReader, to: LogReader | undefined, isRedacti
   return sequence < ((await from.last())?.sequence ?? 0) ? sequence + 1 : undefined;
 }
 
+/** Equal last records show that all before them are equal too, unless one side may have been redacted. */
 async function historyStep(from: Snapshot, to: Snapshot, isRedaction: boolean): Promise<Step | 'rewrite'> {
   if (!to.meta) return 'whole';
   const last = isRedaction ? undefined : await to.log?.last();
