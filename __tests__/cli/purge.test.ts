@@ -7,7 +7,6 @@ import { filesBelow, temporaryDirectory, user } from '../support/basics.js';
 import { ALL, app, cli, cliJson, fixture, holdings, onTerminal, start, startBackend } from './operator.js';
 
 const EVERYWHERE = 'archive,cache,store';
-const WHOLE_FILE = /^(medium\.json|header\.json|log\.jsonl)$/;
 const env = { TANSR_BACKEND_TOKEN: 'operator-token' };
 
 test('purge erases the cache unless more is asked for, and only what is selected', async () => {
@@ -170,7 +169,10 @@ test('a delete killed at each step is finished by the next purge', async () => {
     await cliJson(args, { env });
     expect([killAt, dataFiles(dir).filter((path) => path.includes(doomed))]).toEqual([killAt, []]);
     expect(await holdings(dir)).toEqual({ kept: EVERYWHERE });
-    expect(dataFiles(dir).map((path) => basename(path))).not.toContainEqual(expect.not.stringMatching(WHOLE_FILE));
+    expect([killAt, [...filesBelow(dir).values()].join()]).toEqual([
+      killAt,
+      expect.not.stringMatching(/"(doomed|ada)"/),
+    ]);
   }
   expect(killAt).toBeGreaterThan(12);
   backend.close();
