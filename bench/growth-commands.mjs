@@ -19,14 +19,17 @@ function start(app, args) {
 export async function commandsOnManySessions(count) {
   const app = ours();
   await inParallel(count, async () => (await app.start({ initialMessages: messagesOf(20) })).end());
-  const [file, newKey] = ['export.tar', 'new.key'].map((name) => join(newDirectory(), name));
+  const [file, newKey, backup] = ['export.tar', 'new.key', 'backup'].map((name) => join(newDirectory(), name));
   writeFileSync(newKey, randomBytes(32).toString('hex'), { mode: 0o600 });
   return timeSteps({
     '`tansr-hosts verify`': () => start(app, ['verify']),
+    '`tansr-hosts search`': () => start(app, ['search', 'said by nobody']),
+    '`tansr-hosts copy`': () => start(app, ['copy', '--to-dir', backup]),
     '`tansr-hosts export`': () => start(app, ['export', '-o', file]),
     '`tansr-hosts purge`': () => start(app, ['purge', '--idle', '0s', '--archive', '--history', '--yes']),
     '`tansr-hosts import`': () => start(app, ['import', file]),
     '`tansr-hosts rotate-key`': () => start(app, ['rotate-key', '--new-key-file', newKey]),
+    '`tansr-hosts erase`': () => start(app, ['erase', '--idle', '0s', '--yes', '--key-file', newKey]),
   });
 }
 
