@@ -6,6 +6,7 @@ export type ErrorCode =
   | 'capability_disabled'
   | 'skill_invalid'
   | 'transcript_invalid'
+  | 'runtime_unsupported'
   // Sessions
   | 'session_closed'
   | 'session_busy'
@@ -65,8 +66,6 @@ export type ErrorCode =
   // Cache
   | 'cache_unavailable';
 
-const BRAND = Symbol.for('@tansr/sdk error');
-
 /** Every error of this library. Its message holds no token, key or conversation text. */
 export class TansrSdkError extends Error {
   override readonly name: string = 'TansrSdkError';
@@ -75,13 +74,23 @@ export class TansrSdkError extends Error {
   constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
     super(message, options);
     this.code = code;
-    Object.defineProperty(this, BRAND, { value: true });
   }
 
-  /** A bundler may load this module twice, and an error of either copy is ours. */
-  static override [Symbol.hasInstance](value: unknown): boolean {
-    return this === TansrSdkError ? BRAND in Object(value) : Function.prototype[Symbol.hasInstance].call(this, value);
+  static {
+    knownAcrossCopies(this, 'error');
   }
+}
+
+/** A bundler may load the library twice. With this, `instanceof` holds for an error of either copy. */
+export function knownAcrossCopies(type: { readonly prototype: Error }, name: string): void {
+  const brand = Symbol.for(`@tansr/sdk ${name}`);
+  Object.defineProperty(type.prototype, brand, { value: true });
+  Object.defineProperty(type, Symbol.hasInstance, {
+    value(this: unknown, value: unknown): boolean {
+      // A subclass inherits this method.
+      return this === type ? brand in Object(value) : Function.prototype[Symbol.hasInstance].call(this, value);
+    },
+  });
 }
 
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is TansrSdkError {

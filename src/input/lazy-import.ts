@@ -1,6 +1,7 @@
 import { closeSync, openSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { systemCodeOf } from '../errors.js';
+import { findInstalled, requireInstalled } from './installed.js';
 
 /** `import()` reads a package's files side by side: zod alone takes about 90 descriptors. */
 const DESCRIPTORS_FOR_A_PACKAGE = 128;
@@ -21,13 +22,9 @@ export function lazyImport<T>(load: () => Promise<T>, packageName?: string): () 
     if (shortage) throw shortage;
     if (packageName === undefined) return load();
     const required = shortageOf(DESCRIPTORS_FOR_A_PACKAGE) && requireIfPossible<T>(packageName);
-    // Other work may take the descriptors while the import is under way.
-    return (
-      required ??
-      load().catch(
-        (error: unknown) => (isShortage(error) && requireIfPossible<T>(packageName)) || Promise.reject(error),
-      )
-    );
+    // Other work may take the descriptors while the import is under way. And in an ES module bundle, a CommonJS package
+    // cannot reach Node's own modules.
+    return required ?? load().catch((error: unknown) => requireIfPossible<T>(packageName) ?? Promise.reject(error));
   };
   return () =>
     (loading ??= attempt().catch((error: unknown) => {
@@ -49,14 +46,16 @@ function shortageOf(count: number): Error | undefined {
   }
 }
 
-function isShortage(error: unknown): boolean {
+export function isShortage(error: unknown): boolean {
   return ['EMFILE', 'ENFILE'].includes(systemCodeOf(error) ?? '');
 }
 
 /** `require` forgets its failures. In an app's bundle there may be no package for it to find. */
 function requireIfPossible<T>(packageName: string): T | undefined {
   try {
-    const exports = process.getBuiltinModule('node:module').createRequire(import.meta.url)(packageName) as T;
+    const path = findInstalled(packageName);
+    if (!path) return undefined;
+    const exports = requireInstalled<T>(path);
     return { default: exports, ...exports };
   } catch {
     return undefined;

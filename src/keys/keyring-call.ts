@@ -1,5 +1,5 @@
-import { createRequire } from 'node:module';
 import { basename } from 'node:path';
+import { loadKeyring, pathOfNative } from '../input/native.js';
 import { spentError, type Budget } from '../lifecycle/budget.js';
 
 /** Reads one entry, or with `secret` writes it. */
@@ -30,7 +30,7 @@ try {
 export async function callKeyring(call: KeyringCall, budget: Budget): Promise<readonly number[] | null> {
   if (budget.spent) throw spentError('The keyring', budget.spent);
   if (/^node(js)?[-\d]*(\.exe)?$/i.test(basename(process.execPath))) return callInHelper(call, budget);
-  const { AsyncEntry } = await import('@napi-rs/keyring');
+  const { AsyncEntry } = await loadKeyring();
   const entry = new AsyncEntry(call.service, call.account, PERSISTENT);
   const answer = call.secret ? entry.setSecret(Uint8Array.from(call.secret)).then(() => null) : entry.getSecret();
   return (await budget.race('The keyring', answer)) ?? null;
@@ -38,7 +38,7 @@ export async function callKeyring(call: KeyringCall, budget: Budget): Promise<re
 
 async function callInHelper(call: KeyringCall, budget: Budget): Promise<readonly number[] | null> {
   const { execFile } = await import('node:child_process');
-  const path = createRequire(import.meta.url).resolve('@napi-rs/keyring');
+  const path = pathOfNative('@napi-rs/keyring');
   // The app's preloads and inspector are not for the helper.
   const env = { ...process.env, NODE_OPTIONS: '' };
   let stopWatching = (): void => {};

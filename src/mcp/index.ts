@@ -1,5 +1,6 @@
 import { TansrSdkError } from '../errors.js';
 import { checkOptions, type Rule } from '../input/options.js';
+import { processWide } from '../input/process-wide.js';
 import { onAbort } from '../lifecycle/abort.js';
 import { untilAborted } from '../lifecycle/budget.js';
 import { drainRules, type DrainOptions, type Receipt } from '../lifecycle/receipt.js';
@@ -15,7 +16,10 @@ export interface McpHost extends AsyncDisposable {
 
 export type McpOptions = McpHostOptions | McpHost;
 
-const shared = new WeakMap<object, { servers: Servers; scope: Scope; borrowers: Set<Scope> }>();
+const shared = processWide(
+  'MCP hosts',
+  () => new WeakMap<object, { servers: Servers; scope: Scope; borrowers: Set<Scope> }>(),
+);
 const usedBy = ['query', 'idle_operation', 'background'] as const;
 
 /** Servers that many sessions share. They start with the first borrower. */

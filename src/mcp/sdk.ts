@@ -1,13 +1,16 @@
+import type { spawn } from 'node:child_process';
 import type * as Client from '@modelcontextprotocol/client';
 import type * as Stdio from '@modelcontextprotocol/client/stdio';
 import { lazyImport } from '../input/lazy-import.js';
 
+const loadSpawn = lazyImport(() => import('cross-spawn'), 'cross-spawn');
 const loadClient = lazyImport(() => import('@modelcontextprotocol/client'), '@modelcontextprotocol/client');
 const loadStdio = lazyImport(() => import('@modelcontextprotocol/client/stdio'), '@modelcontextprotocol/client/stdio');
 
 /** The protocol's package, once `loadSdk` has resolved. A static import that failed once would fail for good. */
-export let sdk: typeof Client & typeof Stdio;
+export let sdk: typeof Client & typeof Stdio & { crossSpawn: typeof spawn };
 
 export async function loadSdk(): Promise<void> {
-  sdk ??= { ...(await loadClient()), ...(await loadStdio()) };
+  // cross-spawn comes first. Where it throws in a bundle, the next module to import it may get an empty one.
+  sdk ??= { crossSpawn: (await loadSpawn()).default as typeof spawn, ...(await loadClient()), ...(await loadStdio()) };
 }

@@ -1,9 +1,8 @@
-import type { ChildProcessWithoutNullStreams, spawn as nodeSpawn } from 'node:child_process';
+import type { ChildProcessWithoutNullStreams } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import type { JSONRPCMessage, Transport } from '@modelcontextprotocol/client';
-import crossSpawn from 'cross-spawn';
 import { TansrSdkError } from '../errors.js';
 import { MAX_VALUE_BYTES } from '../input/json.js';
 import { Budget } from '../lifecycle/budget.js';
@@ -43,7 +42,7 @@ export class StdioTransport implements Transport {
     const { command, args = [], cwd, env } = this.#server;
     const options = { cwd, env: { ...sdk.getDefaultEnvironment(), ...env }, detached: HAS_GROUPS, windowsHide: true };
     // On Windows it finds `npx.cmd` and quotes for it; elsewhere it is Node's own.
-    const child = (crossSpawn as typeof nodeSpawn)(command, args, options);
+    const child = sdk.crossSpawn(command, args, options);
     if (child.pid) {
       for (const emitter of [child, child.stdin, child.stdout, child.stderr]) emitter.on('error', this.#report);
       const streamsClosed = new Promise((resolve) => child.on('close', resolve)).then(() => this.onclose?.());
