@@ -12,7 +12,7 @@ let server, baseUrl;
 
 beforeAll(async () => {
   const model = process.env.TANSR_TEST_GGUF ?? join(temporaryDirectory(), 'tiny.gguf');
-  if (!process.env.TANSR_TEST_GGUF) await node('../shared/tools/tiny-gguf.mjs', model);
+  if (!process.env.TANSR_TEST_GGUF) await node('scripts/tiny-model.mjs', model);
   const port = await freePort();
   baseUrl = `http://127.0.0.1:${port}`;
   const flags = `--host 127.0.0.1 --port ${port} -t 1 -np 1 -c 4096 --offline`.split(' ');

@@ -3,17 +3,20 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { http, HttpResponse } from 'msw';
 import { setupServer } from 'msw/node';
+import { transcripts as source } from '../../scripts/transcripts.mjs';
 import { createNodeCacheHost } from '../../src/extensions/index.js';
 import { createFileSessionStore, defineTool, fromOpenAiMessages, toOpenAiMessages } from '../../src/index.js';
 import { temporaryDirectory, testKey } from '../support/basics.js';
 import { callDelta, delta, sse, violationOf } from '../support/model-endpoint.js';
 
-const lines = readFileSync('../shared/transcripts/airline.jsonl', 'utf8').trim().split('\n');
+const lines = readFileSync(source.path, 'utf8').trim().split('\n');
 const transcripts = lines.map((line, index) => [index, JSON.parse(line).messages]);
 const baseUrl = 'http://model.test';
 const server = setupServer();
-/** A recording stops where the model is next to speak. */
+/** For a recording that stops where the model is next to speak. */
 const lastWord = { role: 'assistant', content: 'Goodbye.' };
+
+console.info(`Replaying ${source.name}: ${source.path}`);
 
 beforeAll(() => server.listen({ onUnhandledRequest: 'error' }));
 afterAll(() => server.close());
@@ -41,7 +44,7 @@ test.each(transcripts)('transcript %i replays over HTTP, with a restart half-way
   const custom = [...new Set(results.map(({ name }) => name))].map((name) =>
     defineTool({ name, description: name, readOnly: true, handler: () => results.shift().content }),
   );
-  const system = recorded[0].content;
+  const { system } = fromOpenAiMessages(recorded);
   const prompts = recorded.filter(({ role }) => role === 'user');
   const half = Math.ceil(prompts.length / 2);
   const directory = temporaryDirectory();
@@ -59,8 +62,9 @@ test.each(transcripts)('transcript %i replays over HTTP, with a restart half-way
     await host.dispose();
   }
 
+  const ending = recorded.at(-1).role === 'assistant' ? [] : [lastWord];
   const { messages } = await openStore().get('s');
-  expect(comparable(toOpenAiMessages({ system, messages }))).toEqual(comparable([...recorded, lastWord]));
+  expect(comparable(toOpenAiMessages({ system, messages }))).toEqual(comparable([...recorded, ...ending]));
   expect(bodies[0]).toContain('"prompt_cache_key"');
   for (const [index, later] of bodies.slice(1).entries()) {
     const earlierMessages = JSON.stringify(JSON.parse(bodies[index]).messages).slice(0, -1);

@@ -1,19 +1,20 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
+import { transcripts } from '../../scripts/transcripts.mjs';
 import { fromOpenAiMessages } from '../../src/index.js';
 import { scriptedModel } from '../../src/testing/index.js';
 import { app, cliJson, keyText } from '../cli/operator.js';
 import { temporaryDirectory, testKey } from '../support/basics.js';
 
-const TRANSCRIPTS = resolve('../shared/transcripts/airline.jsonl');
+console.info(`Replaying ${transcripts.name}: ${transcripts.path}`);
 
-test('real transcripts survive import, export, GNU tar, import under another key, and resume', async () => {
-  const lines = readFileSync(TRANSCRIPTS, 'utf8').trim().split('\n');
+test(`${transcripts.name} survive import, export, GNU tar, import under another key, and resume`, async () => {
+  const lines = readFileSync(transcripts.path, 'utf8').trim().split('\n');
   const here = temporaryDirectory();
-  const { imported } = await cliJson(['import', TRANSCRIPTS, '--dir', here]);
-  expect(imported).toHaveLength(30);
+  const { imported } = await cliJson(['import', transcripts.path, '--dir', here]);
+  expect(imported).toHaveLength(lines.length);
 
   const [exported, repacked] = ['export.tar', 'repacked.tgz'].map((name) => join(temporaryDirectory(), name));
   await cliJson(['export', '-o', exported, '--dir', here]);
@@ -21,7 +22,7 @@ test('real transcripts survive import, export, GNU tar, import under another key
   expect(execFileSync('tar', ['--version'], inTree)).toContain('GNU tar');
   execFileSync('tar', ['-xf', exported], inTree);
   const checked = execFileSync('sha256sum', ['-c', '--strict', 'SHA256SUMS'], inTree);
-  expect(checked.match(/transcript\.md: OK/g)).toHaveLength(30);
+  expect(checked.match(/transcript\.md: OK/g)).toHaveLength(lines.length);
   execFileSync('tar', ['-czf', repacked, '.'], inTree);
 
   const there = app({ key: testKey(2) });
