@@ -27,7 +27,10 @@ export const loadKeyring: () => Promise<typeof import('@napi-rs/keyring')> = laz
   loadNative('@napi-rs/keyring'),
 );
 
-export function pathOfNative(name: NativePackage): string {
+/** For a process that will load it. A search while descriptors are short would find nothing. */
+export const findKeyring: () => Promise<string> = lazyImport(async () => pathOfNative('@napi-rs/keyring'));
+
+function pathOfNative(name: NativePackage): string {
   const path = findInstalled(name);
   if (path) return path;
   throw unsupported(name, 'is not installed where this program runs. Ship it in a node_modules beside the bundle');

@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import { loadKeyring, pathOfNative } from '../input/native.js';
+import { findKeyring, loadKeyring } from '../input/native.js';
 import { spentError, type Budget } from '../lifecycle/budget.js';
 
 /** Reads one entry, or with `secret` writes it. */
@@ -38,7 +38,7 @@ export async function callKeyring(call: KeyringCall, budget: Budget): Promise<re
 
 async function callInHelper(call: KeyringCall, budget: Budget): Promise<readonly number[] | null> {
   const { execFile } = await import('node:child_process');
-  const path = pathOfNative('@napi-rs/keyring');
+  const path = await findKeyring();
   // The app's preloads and inspector are not for the helper.
   const env = { ...process.env, NODE_OPTIONS: '' };
   let stopWatching = (): void => {};
