@@ -17,6 +17,7 @@ const SUITES = [
   'server',
   'postgres',
   'text',
+  'langgraph',
   'growth',
   'stalls',
 ];
