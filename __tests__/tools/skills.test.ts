@@ -42,6 +42,8 @@ test.each([
   ['description: [WIP] Tags\nallowed-tools: Bash(git:*), *', '[WIP] Tags'],
   ['description: "Tea" or "coffee" talk', '"Tea" or "coffee" talk'],
   ['description: "Say \\"tea\\"" # why', 'Say "tea"'],
+  ['description: Triage issue #12 and others', 'Triage issue #12 and others'],
+  ['description: Make tea # why', 'Make tea'],
   ['description: >-\n  Use when: asked\n\n  twice\nmetadata:\n  name: other', 'Use when: asked twice'],
   ['description: Use when\n  asked: twice', 'Use when asked: twice'],
   ['description: One line\nand another', 'One line and another'],

@@ -64,7 +64,9 @@ async function readField(front: readonly string[], key: string): Promise<string>
   const { parseDocument } = await loadYaml();
   const document = parseDocument(`value: ${typed}\n`, { schema: 'failsafe', logLevel: 'silent' });
   const value: unknown = document.errors.length === 0 && document.get('value');
-  if (typeof value === 'string') return value.trim();
+  // YAML would end `Triage issue #12 and others` at the number.
+  const hasHashInText = key === 'description' && /^\s*[^\s"'|>#][^\n]*[ \t]#[^\s#]/.test(typed);
+  if (typeof value === 'string' && !hasHashInText) return value.trim();
   return typed
     .trim()
     .replace(/^[>|][+-]?\s/, '')
