@@ -88,6 +88,22 @@ test('with an archive the stored history is compacted, and the archive has every
   expect(turns).toEqual(facts(25).map((fact) => [user(padded(fact)), assistant('ok')]));
 });
 
+test("a smaller model that is named for one turn does not compact the history of the session's own", async () => {
+  const client = scriptedModel(({ model, messages }) =>
+    model === 'small' && JSON.stringify(messages).length > 5000 ? { error: { kind: 'context_length_exceeded' } } : 'ok',
+  );
+  const session = await world().open('s', { client });
+  for (const fact of facts(8)) await session.run(padded(fact));
+  expect(await session.run('A title?', { model: 'small' })).toMatchObject(completed);
+  expect(textsOf(client.requests.at(-1).messages)[0]).toMatch(/^Summary/);
+  await session.run('More');
+  expect(client.requests.at(-1).messages.slice(0, 16)).toEqual(chat(8));
+  const sent = client.requests.length;
+  await session.run('Another?', { model: 'small' });
+  expect(client.requests).toHaveLength(sent + 1);
+  await session.closeAsync();
+});
+
 test('one turn whose tool rounds outgrow the window keeps its prompt whole', async () => {
   let calls = 0;
   const { options, accepted } = await strictEndpoint({

@@ -17,14 +17,15 @@ describe.each(['openai', 'anthropic'])('on the %s route', (route) => {
     const prompt = [text('What is this?'), png(6 * 2 ** 20)];
     const first = await open();
     expect(await first.run(prompt)).toMatchObject({ reason: 'model_error', error: { kind: 'invalid_request' } });
-    expect([await warningsOf(first), accepted.length]).toEqual([['prompt_refused'], 0]);
+    expect(await warningsOf(first)).toEqual(['prompt_refused']);
+    expect(accepted.filter((request) => request.text.includes('What is this?'))).toEqual([]);
 
     const sentBefore = requests.length;
     const second = await open();
     expect(await second.run('Never mind.')).toMatchObject(completed);
     await second.closeAsync();
     expect(requests).toHaveLength(sentBefore + 1);
-    expect(accepted[0].text).toMatch(/What is this\?.*An image \(image\/png, 6291456 bytes\) is left out/);
+    expect(accepted.at(-1).text).toMatch(/What is this\?.*An image \(image\/png, 6291456 bytes\) is left out/);
     expect((await stored())[0].blocks).toEqual(prompt);
   });
 
@@ -213,8 +214,8 @@ test('an endpoint that refuses everything is asked a bounded number of times, al
   });
   const prompt = [text('this'), png()];
   expect((await session.run(prompt)).reason).toBe('model_error');
-  expect(client.requests).toHaveLength(15);
-  for (const { messages } of client.requests) expect(messages.at(-1).blocks).toEqual(prompt);
+  expect(client.requests).toHaveLength(16);
+  for (const { messages } of client.requests.slice(0, -1)) expect(messages.at(-1).blocks).toEqual(prompt);
   isBroken = false;
   await session.run('again');
   expect(client.requests.at(-1).messages.slice(0, 6)).toEqual(initialMessages);

@@ -16,11 +16,15 @@ export interface Asker {
   readonly signal: AbortSignal;
   readonly turnId?: string;
   readonly onUsage?: (usage: Usage) => void;
+  /** Whether a summary of earlier turns will replace them in the history when the turn ends. */
+  readonly storesSummary?: boolean;
 }
 
 export interface Question extends Pick<ModelRequest, 'system' | 'messages' | 'tools' | 'maxTokens'> {
   /** Whether subscribers see the reply as it comes. */
   readonly isStreamed?: boolean;
+  /** Only to learn whether the model takes it: the reply is dropped as soon as it begins. */
+  readonly isTrial?: boolean;
 }
 
 /** One request. It never rejects, and returns at once on abort: a stream that ignores it stays pending in the scope. */
@@ -33,7 +37,7 @@ export async function askModel(asker: Asker, question: Question): Promise<Answer
 
 async function request(
   { agent, phase, signal, turnId, onUsage }: Asker,
-  { system, messages, tools, maxTokens, isStreamed }: Question,
+  { system, messages, tools, maxTokens, isStreamed, isTrial }: Question,
   requestId: string,
 ): Promise<Answer> {
   const { scope, events, links, client, model, temperature, providerOptions } = agent;
@@ -48,7 +52,7 @@ async function request(
       for (const link of links) if (link.requestLeaving) await link.requestLeaving(requestId);
       if (signal.aborted) return;
       for await (last of streamWithRetry(client, sent, options)) {
-        if (signal.aborted) return;
+        if (signal.aborted || (isTrial && last.t === 'block_start')) return;
         reply.take(last);
         if (reply.stop) return;
         if (isStreamed && (last.t === 'text_delta' || last.t === 'thinking_delta')) {

@@ -44,9 +44,8 @@ export async function compact(agent: Agent, signal: AbortSignal, options: Compac
   }
 }
 
-/** Makes the summary that requests begin with part of the history, if an archive keeps what it stands for. */
+/** Makes the summary that requests begin with part of the history. An archive must keep what it stands for. */
 export function storeSummary(agent: Agent, turnId: string): void {
-  if (agent.compact !== 'auto' || agent.history.archive !== 'joined') return;
   const summary = memoryOf(agent).adjustments.find(isOpeningSummary);
   if (summary?.text) rewrite(agent, summary.text, summary.to, turnId);
 }

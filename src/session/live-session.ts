@@ -198,13 +198,14 @@ export class LiveSession implements Session {
     onRefused?: (cause: unknown) => void,
   ): Promise<TurnResult> {
     checkOptions(call, options, turnRules);
-    const agent = agentForTurn(this.#requireAgent(call), this.#parts.modelSource, options, call);
+    const own = this.#requireAgent(call);
+    const agent = agentForTurn(own, this.#parts.modelSource, options, call);
     const message = toPromptMessage(prompt, `${call}.prompt`);
     return agent.scope.include('turn', 'query', () => {
       const perform = (turn: Operation): Promise<TurnResult> =>
         observe(
           'turn',
-          () => runTurn(agent, turn, message),
+          () => runTurn(agent, turn, message, agent.model === own.model),
           ({ reason }) => reason,
         );
       const result = this.#enqueue(perform, options.signal);

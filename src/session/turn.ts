@@ -23,26 +23,30 @@ export interface TurnResult {
   readonly error?: TurnError;
 }
 
-/** One turn, from the prompt to the last reply. Whatever ends it, all that was said is in the history. */
-export async function runTurn(agent: Agent, turn: Operation, prompt: Message): Promise<TurnResult> {
+/**
+ * One turn, from the prompt to the last reply. Whatever ends it, all that was said is in the history. `isOwnModel` is
+ * false for a model that is named for this turn, whose window must not cost the session's own model its history.
+ */
+export async function runTurn(agent: Agent, turn: Operation, prompt: Message, isOwnModel = true): Promise<TurnResult> {
+  const storesSummary = isOwnModel && agent.compact === 'auto' && agent.history.archive === 'joined';
   turn.startTurn();
   agent.history.add([...answerStrandedCalls(agent.history.messages), prompt]);
-  const result = await converse(agent, turn);
+  const result = await converse(agent, turn, storesSummary);
   agent.history.endTurn(result.reason, result.usage);
   // Only now, so that the archive has the turn in one record.
-  if (!turn.abortedAs) storeSummary(agent, turn.id);
+  if (storesSummary && !turn.abortedAs) storeSummary(agent, turn.id);
   turn.endTurn(result.reason, result.stopReason);
   return result;
 }
 
-async function converse(agent: Agent, turn: Operation): Promise<TurnResult> {
+async function converse(agent: Agent, turn: Operation, storesSummary: boolean): Promise<TurnResult> {
   const { history, events } = agent;
   const { signal, id: turnId } = turn;
   const promptIndex = history.messages.length - 1;
   let finalText = '';
   let usage: Usage = { inputTokens: 0, outputTokens: 0 };
   const onUsage = (more: Usage): void => void (usage = addUsage(usage, more));
-  const asker: Asker = { agent, phase: 'query', signal, turnId, onUsage };
+  const asker: Asker = { agent, phase: 'query', signal, turnId, onUsage, storesSummary };
 
   for (let requests = 0; !turn.abortedAs; requests += 1) {
     if (requests === agent.maxTurns) return { reason: 'max_turns', finalText, usage };

@@ -25,7 +25,7 @@ const WORDINGS = [
     'invalid_request',
     [/(support \w+ input|(image|audio|file) input is not supported)|item with id\b.{0,120}not found/],
   ],
-  ['not_found', [/model[^.]{0,100}(not[ _]found|does not exist)|(unknown|invalid) model/]],
+  ['not_found', [/model[^.]{0,100}(not[ _]found|does not exist)|(unknown|invalid|not a valid) model/]],
 ] as const;
 
 export type WordedKind = (typeof WORDINGS)[number][0];

@@ -56,29 +56,29 @@ export class Memory {
     return this.#view;
   }
 
-  /** From now on requests take this form. Tells the app of each thing that it leaves out, once. */
-  keep(view: View, { events }: Agent, turnId: string | undefined): void {
+  /** From now on requests take the form `view`. Tells the app of each thing that `sent` left out, once. */
+  keep(view: View, sent: View, { events }: Agent, turnId: string | undefined): void {
     const tell = (kind: Kind, index: number): void => {
       if (this.#warned?.get(kind) === index) return;
       (this.#warned ??= new Map()).set(kind, index);
       const [code, message] = WARNINGS[kind];
       events.emit({ type: 'session.warning', code, message }, turnId);
     };
-    if (view.adjustments !== this.#view.adjustments) {
-      this.#isUnnoted = true;
-      for (const { kind } of view.adjustments.filter(isForGood)) if (!this.#view.has(kind)) tell(kind, 0);
+    if (sent.adjustments !== this.#view.adjustments) {
+      for (const { kind } of sent.adjustments.filter(isForGood)) if (!this.#view.has(kind)) tell(kind, 0);
     }
+    for (const [kind, index] of sent.effects) tell(kind, index);
+    // What was left out only this once is news again if it comes to last.
+    if (sent !== view) for (const { kind } of sent.adjustments) if (!view.has(kind)) this.#warned?.delete(kind);
+    this.#isUnnoted ||= view.adjustments !== this.#view.adjustments;
     this.#view = view;
-    for (const [kind, index] of view.effects) tell(kind, index);
   }
 
-  /** `reply` as it is to be stored next. */
-  noted(reply: Message): Message {
+  /** `reply` as it is to be stored next. A summary that is about to be stored as a message needs no note. */
+  noted(reply: Message, storesSummary: boolean): Message {
     if (!this.#isUnnoted) return reply;
     this.#isUnnoted = false;
-    // With an archive, the summary is about to be stored as a message.
-    const isStored = (it: Adjustment): boolean => this.#history.archive === 'joined' && isOpeningSummary(it);
-    const adjustments = this.adjustments.filter((it) => !isStored(it));
+    const adjustments = this.adjustments.filter((it) => !(storesSummary && isOpeningSummary(it)));
     return adjustments.length > 0 ? withNote(reply, this.#history.messages.length, this.#model, adjustments) : reply;
   }
 

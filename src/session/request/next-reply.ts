@@ -7,6 +7,7 @@ import { merged, type Adjustment } from './adjustment.js';
 import { mediaOf } from './media.js';
 import { memoryOf } from './memory.js';
 import { refusalMark } from './notes.js';
+import { said } from './plain-text.js';
 import { remediesFor, type Remedy } from './remedies.js';
 import { shorten } from './shorten.js';
 import { specsOf } from './tool-specs.js';
@@ -14,6 +15,8 @@ import { View } from './view.js';
 
 /** Enough to halve the largest message down to a line, and to summarize besides. */
 const MAX_SHORTENINGS = 24;
+/** No provider refuses this for what it says. */
+const HARMLESS = [said('user', 'Reply with OK.')];
 
 /**
  * The model's reply to the history, in the first form that it takes. The reply is not yet in the history; the mark of
@@ -24,13 +27,18 @@ export async function nextReply(asker: Asker, promptIndex: number): Promise<Answ
   const memory = memoryOf(agent);
   const first = memory.view;
   const firstAnswer = await askModel(asker, questionOf(asker, first));
-  const { answer, view, isPromptAtFault } = isFailure(firstAnswer)
+  const {
+    answer,
+    view,
+    sent = view,
+    isPromptAtFault,
+  }: Outcome = isFailure(firstAnswer)
     ? await tryOtherForms(asker, promptIndex, first, firstAnswer)
     : { answer: firstAnswer, view: first, isPromptAtFault: false };
-  memory.keep(view, agent, turnId);
-  if (answer.message) return { ...answer, message: memory.noted(answer.message) };
+  memory.keep(view, sent, agent, turnId);
+  if (answer.message) return { ...answer, message: memory.noted(answer.message, asker.storesSummary ?? false) };
 
-  const isFiltered = answer.stopReason === 'content_filter' || answer.error?.kind === 'content_filtered';
+  const isFiltered = answer.stopReason === 'content_filter' || isFilter(answer.error);
   if ((isPromptAtFault || isFiltered) && promptIndex === view.history.length - 1) {
     const isMediaAtFault = !isFiltered && mediaOf(view.history[promptIndex] as Message).length > 0;
     agent.history.add([refusalMark(isMediaAtFault ? 'media' : 'prompt')]);
@@ -44,7 +52,9 @@ interface Outcome {
   readonly answer: Answer;
   /** The form to go on with. */
   readonly view: View;
-  /** Whether it was refused with every form of the earlier history. */
+  /** The form that was answered, if that is not to be kept. */
+  readonly sent?: View;
+  /** Whether it was refused with every form of the earlier history, by a model that takes another prompt. */
   readonly isPromptAtFault: boolean;
 }
 
@@ -55,10 +65,16 @@ async function tryOtherForms(asker: Asker, promptIndex: number, first: View, fai
   /** An overflow proves that these are needed. A remedy is only a guess, until a reply comes. */
   let shortened = first.adjustments;
   let remedy: Remedy = [];
+  let remedied = failure.error;
   let view = first;
   let answer: Answer = failure;
   const viewWith = (more: readonly Adjustment[]): View => new View(merged(shortened, more), history);
-  const giveUp = (isPromptAtFault: boolean): Outcome => ({ answer, view: first, isPromptAtFault });
+  const withoutRemedy = (): View => (shortened === first.adjustments ? first : viewWith([]));
+  const giveUp = async (isPromptSuspect: boolean): Promise<Outcome> => {
+    const isAwaitingReply = promptIndex === history.length - 1;
+    const isPromptAtFault = isPromptSuspect && isAwaitingReply && (await takesAnotherPrompt(asker, view));
+    return { answer: asker.signal.aborted ? { message: undefined } : answer, view: first, isPromptAtFault };
+  };
 
   for (let shortenings = 0; isFailure(answer) && !asker.signal.aborted;) {
     const { error } = answer;
@@ -68,7 +84,9 @@ async function tryOtherForms(asker: Asker, promptIndex: number, first: View, fai
         if (!step?.length) return giveUp(step !== undefined);
         shortenings += 1;
         shortened = merged(shortened, step);
+        const { messages } = view;
         view = viewWith(remedy);
+        if (isDeepStrictEqual(view.messages, messages)) return giveUp(true);
       } catch (cause) {
         answer = { message: undefined, error: cause as TurnError };
         break;
@@ -82,16 +100,44 @@ async function tryOtherForms(asker: Asker, promptIndex: number, first: View, fai
         return !refused.some((earlier) => isDeepStrictEqual(earlier, question));
       };
       const position = untried.findIndex(isNew);
-      if (position < 0 && error instanceof ModelError && error.refused) return giveUp(true);
+      if (position < 0 && error instanceof ModelError && error.refused) return giveUp(!isFilter(error));
       if (position < 0) break;
+      remedied = error;
       remedy = untried.splice(0, position + 1).at(-1) ?? [];
       view = viewWith(remedy);
     }
     answer = await askModel(asker, questionOf(asker, view));
   }
-  if (answer.message || answer.stopReason) return { answer, view, isPromptAtFault: false };
-  view = shortened === first.adjustments ? first : viewWith([]);
-  return { answer: asker.signal.aborted ? { message: undefined } : answer, view, isPromptAtFault: false };
+  const plain = withoutRemedy();
+  if (!answer.message && !answer.stopReason) {
+    return { answer: asker.signal.aborted ? { message: undefined } : answer, view: plain, isPromptAtFault: false };
+  }
+  const isKept = isSafeToKeep(remedy, remedied) || (await failsAgain(asker, plain, remedied));
+  return { answer, view: isKept ? view : plain, sent: view, isPromptAtFault: false };
+}
+
+/** A wrong setting, system prompt or tool is refused just as a wrong prompt is, but with any prompt. */
+async function takesAnotherPrompt(asker: Asker, view: View): Promise<boolean> {
+  const { error } = await askModel(asker, { ...questionOf(asker, view), messages: HARMLESS, isTrial: true });
+  return !error && !asker.signal.aborted;
+}
+
+/**
+ * Strict ids lose nothing, the reply's own signature is bound to a history without the older ones, and what a filter
+ * refuses is not to be sent again.
+ */
+function isSafeToKeep(remedy: Remedy, remedied: TurnError): boolean {
+  return isFilter(remedied) || remedy.every(({ kind }) => kind === 'strict' || kind === 'signatures');
+}
+
+/** A reply does not prove that the remedy helped: the endpoint may have recovered meanwhile. */
+async function failsAgain(asker: Asker, view: View, remedied: TurnError): Promise<boolean> {
+  const { error } = await askModel(asker, { ...questionOf(asker, view), isTrial: true });
+  return error?.kind === remedied.kind || (error instanceof ModelError && error.refused);
+}
+
+function isFilter(error: TurnError | undefined): boolean {
+  return error?.kind === 'content_filtered';
 }
 
 type Failure = Answer & { readonly error: TurnError };
