@@ -55,3 +55,20 @@ test('a form that is needed is checked once, unseen, and then kept', async () =>
   expect(client.requests).toHaveLength(4);
   expect(await warningsOf(session)).toEqual(['media_left_out']);
 });
+
+test('an image that one model refuses in a prompt is still sent to another, and what a filter refuses is not', async () => {
+  const client = scriptedModel(({ model, messages }) => {
+    const sent = JSON.stringify(messages);
+    if (sent.includes('FORBIDDEN')) return failing('content_filtered');
+    return model === 'blind' && sent.includes('iVBOR') ? failing('invalid_request') : 'ok';
+  });
+  const session = await createSession({ client, model: 'blind' });
+  expect((await session.run([png()])).reason).toBe('model_error');
+  await session.run('Hello');
+  expect((await session.run('FORBIDDEN')).reason).toBe('model_error');
+  const sentBefore = client.requests.length;
+  expect((await session.run('And you?', { model: 'seeing' })).reason).toBe('completed');
+  expect(client.requests.at(-1).messages[0].blocks).toEqual([png()]);
+  await session.run('Again');
+  expect(client.requests).toHaveLength(sentBefore + 2);
+});

@@ -61,14 +61,14 @@ async function summaryBefore(asker: Asker, cut: number, instructions: string | u
   const summaryOf = (view: View): Promise<string> => summarize(asker, view, view.range(0, cut), instructions);
   const offered = adjustments.filter(({ kind, to }) => kind !== 'withheld' && (kind !== 'summary' || to <= cut));
   try {
-    return await summaryOf(new View(offered, history));
+    return await summaryOf(new View(asker.agent.model, offered, history));
   } catch (error) {
     const withheld = adjustments.filter(({ kind }) => kind === 'withheld');
     const unanswered = { kind: 'withheld', from: unansweredFrom(history.slice(0, cut)), to: cut } as const;
     if (unanswered.from < cut) withheld.push(unanswered);
     const isRefused = error instanceof ModelError && error.refused;
     if (!isRefused || !withheld.some(({ from }) => from < cut)) throw error;
-    const summary = await summaryOf(new View([...offered, ...withheld], history));
+    const summary = await summaryOf(new View(asker.agent.model, [...offered, ...withheld], history));
     const message = 'The model refused some of the earlier messages, so the summary leaves them out.';
     asker.agent.events.emit({ type: 'session.warning', code: WARNINGS.withheld[0], message });
     return summary;

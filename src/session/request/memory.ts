@@ -89,14 +89,18 @@ export class Memory {
     this.#history.rewrite(messages);
     const kept = moved(later, count - 1);
     // Signed thinking is bound to all that came before it.
-    const unsigned = new View(merged(kept, [{ kind: 'signatures', from: 0, to: messages.length }]), messages);
-    this.#view = unsigned.effects.has('signatures') ? unsigned : new View(kept, messages);
+    const unsigned = new View(
+      this.#model,
+      merged(kept, [{ kind: 'signatures', from: 0, to: messages.length }]),
+      messages,
+    );
+    this.#view = unsigned.effects.has('signatures') ? unsigned : new View(this.#model, kept, messages);
     this.#isUnnoted = this.#view.adjustments.length > 0;
   }
 
   #recall(known: readonly Adjustment[]): View {
     const { messages } = this.#history;
     this.#warned = undefined;
-    return new View(merged(notedFor(this.#model, messages), known), messages);
+    return new View(this.#model, merged(notedFor(this.#model, messages), known), messages);
   }
 }

@@ -41,8 +41,9 @@ export async function nextReply(asker: Asker, promptIndex: number): Promise<Answ
   const isFiltered = answer.stopReason === 'content_filter' || isFilter(answer.error);
   if ((isPromptAtFault || isFiltered) && promptIndex === view.history.length - 1) {
     const isMediaAtFault = !isFiltered && mediaOf(view.history[promptIndex] as Message).length > 0;
-    agent.history.add([refusalMark(isMediaAtFault ? 'media' : 'prompt')]);
-    const message = `The prompt was refused. It stays in the history, but ${isMediaAtFault ? 'its images and files are' : 'it is'} not sent again.`;
+    // Another model may have vision, or a larger window.
+    agent.history.add([refusalMark(isMediaAtFault ? 'media' : 'prompt', isFiltered ? undefined : agent.model)]);
+    const message = `The prompt was refused. It stays in the history, but ${isMediaAtFault ? 'its images and files are' : 'it is'} not sent ${isFiltered ? '' : 'to this model '}again.`;
     agent.events.emit({ type: 'session.warning', code: 'prompt_refused', message }, turnId);
   }
   return answer;
@@ -68,7 +69,7 @@ async function tryOtherForms(asker: Asker, promptIndex: number, first: View, fai
   let remedied = failure.error;
   let view = first;
   let answer: Answer = failure;
-  const viewWith = (more: readonly Adjustment[]): View => new View(merged(shortened, more), history);
+  const viewWith = (more: readonly Adjustment[]): View => new View(asker.agent.model, merged(shortened, more), history);
   const withoutRemedy = (): View => (shortened === first.adjustments ? first : viewWith([]));
   const giveUp = async (isPromptSuspect: boolean): Promise<Outcome> => {
     const isAwaitingReply = promptIndex === history.length - 1;

@@ -11,16 +11,18 @@ const PROVIDER = 'tansr';
 /** What is not sent again of a refused prompt. */
 export type Refused = 'prompt' | 'media';
 
-/** Stands in the place of the reply to a refused prompt. */
-export function refusalMark(refused: Refused): Message {
-  const blocks = [{ t: 'opaque', provider: PROVIDER, payload: { refused } }];
+/** Stands in the place of the reply to a refused prompt. With `model`, it holds for that model alone. */
+export function refusalMark(refused: Refused, model: string | undefined): Message {
+  const blocks = [{ t: 'opaque', provider: PROVIDER, payload: { refused, ...(model !== undefined && { model }) } }];
   return ownMessage({ role: 'assistant', blocks }, 'The refusal');
 }
 
-export function refusedBy(message: Message | undefined): Refused | undefined {
+/** What `message` marks as refused: for `reader`, or without that for any model. */
+export function refusedBy(message: Message | undefined, reader?: string): Refused | undefined {
   const block = message?.blocks[0];
   if (block?.t !== 'opaque' || block.provider !== PROVIDER || !isRecord(block.payload)) return undefined;
-  const { refused } = block.payload;
+  const { refused, model = reader } = block.payload;
+  if (reader !== undefined && model !== reader) return undefined;
   return refused === 'prompt' || refused === 'media' ? refused : undefined;
 }
 

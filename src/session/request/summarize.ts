@@ -27,7 +27,7 @@ export async function summarize(asker: Asker, view: View, messages: Message[], i
   const request = instructions ? `${REQUEST}\n\n${instructions}` : REQUEST;
   // First as the turns were sent, which the provider has cached.
   const asked = [...messages, ...answerStrandedCalls(messages), said('user', request)];
-  const sent = new View(view.adjustments.filter(isForGood), asked).messages;
+  const sent = new View(asker.agent.model, view.adjustments.filter(isForGood), asked).messages;
   const answer = await askModel(asker, {
     system,
     messages: sent,

@@ -5,17 +5,19 @@ import { refusedBy } from './notes.js';
 import { summaryMessage } from './plain-text.js';
 import { StrictOrder } from './strict.js';
 
-/** A history as it is sent under some adjustments. It follows the history as that grows, and fits each message once. */
+/** A history as it is sent to one model under some adjustments. It follows the history, and fits each message once. */
 export class View {
   readonly adjustments: readonly Adjustment[];
   /** For each kind that has changed a message, the index of the last such message. */
   readonly effects: Map<Kind, number> = new Map();
+  readonly #model: string;
   #strict: StrictOrder | undefined;
   #history: readonly Message[] = [];
   /** `undefined` while it would equal the history, as it mostly does. */
   #sent: readonly Message[] | undefined;
 
-  constructor(adjustments: readonly Adjustment[], history: readonly Message[]) {
+  constructor(model: string, adjustments: readonly Adjustment[], history: readonly Message[]) {
+    this.#model = model;
     this.adjustments = adjustments;
     this.#restart();
     this.follow(history);
@@ -59,7 +61,7 @@ export class View {
   fit(history: readonly Message[], index: number): Message | undefined {
     const stored = history[index] as Message;
     if (refusedBy(stored)) return undefined;
-    const refused = refusedBy(history[index + 1]);
+    const refused = refusedBy(history[index + 1], this.#model);
     const tidy = tidied(refused ? asRefused(stored, refused) : stored);
     let message = this.#noting('oddMedia', index, tidy, withoutUnusableImages(tidy));
     for (const adjustment of this.adjustments) {
