@@ -8,6 +8,9 @@ const POWER_LOSS = ['__tests__/faults', '--testNamePattern', 'power loss'];
 const DISK = 'src/journal/files/disk.ts';
 const DRIVER = 'src/journal/files/file-driver.ts';
 const LEASE = 'src/journal/files/file-lease.ts';
+const SEGMENT = 'src/journal/files/segment.ts';
+const REPLAY = 'src/journal/files/replay.ts';
+const SHARED_TESTS = ['journal/shared-log', '--testNamePattern', '^(?!.*(failure of each|bounded))'];
 const INDEX = 'src/journal/files/owner-index.ts';
 const INDEX_FILES = 'src/journal/files/index-files.ts';
 const INDEX_TESTS = ['journal/owner-index'];
@@ -17,7 +20,8 @@ const INDEX_TESTS = ['journal/owner-index'];
  * @type {[name: string, file: string, pattern: RegExp][]}
  */
 const SYNCS = [
-  ['an append', LEASE, /\? (syncFile\(fd\))/],
+  ['an append', LEASE, /\(\) => (syncFile\(fd\))/],
+  ["a lease's first append", LEASE, /\? (syncFile\(fd\))/],
   ["a writer's first append", LEASE, /: together\((syncFile\(fd\))/],
   ["a log's name by its next writer", LEASE, /(this\.#syncLogName\(ino\))/],
   ['a cut tail', LEASE, /await (syncFile\(fd\))/],
@@ -48,7 +52,26 @@ const INDEX_GUARDS = [
   ['the rebuild after a failure', INDEX, /catch \{\s+(this\.#files\.dropState\(\))/],
 ];
 
+/**
+ * What makes the shared log as safe as a sync for each append.
+ * @type {[name: string, file: string, pattern: RegExp][]}
+ */
+const SHARED_GUARDS = [
+  ['the sync of the shared log', SEGMENT, /await (syncFile\(fd\))/],
+  ["the sync of a segment's name", SEGMENT, /together\((syncDirectory\(directory\))/],
+  ["the sync of the shared log's directory", SEGMENT, /(syncDirectory\(this\.#root\))/],
+  ['the sync of a removed segment', SEGMENT, /await (syncDirectory\(directory\))/],
+  ['the erasing of frames', SEGMENT, /(writeAt\(fd, start .+\));/],
+  ['the sync of erased frames', SEGMENT, /await (this\.#commit\(\))/],
+  ['the sync of a replay', REPLAY, /await (syncFile\(fd\))/],
+  ['the check of the line before a replay', REPLAY, /if \((!found.+equals\(before\))\)/],
+  ['the check of the line under a replay', REPLAY, /belonging: (isTaken) \?/],
+  ['the recovery before a lease', LEASE, /await (context\.sharedLog\.recover\(\).+);/],
+  ['the recovery before a read', DRIVER, /await (this\.#shared\.sharedLog\.beforeReading\(directory\))/],
+];
+
 const MUTATIONS = [
+  ...SHARED_GUARDS.map(([name, file, pattern]) => ({ name, file, pattern, tests: SHARED_TESTS })),
   ...INDEX_GUARDS.map(([name, file, pattern, instead]) => ({ name, file, pattern, instead, tests: INDEX_TESTS })),
   ...SYNCS.map(([name, file, pattern]) => ({ name: `the sync of ${name}`, file, pattern, tests: POWER_LOSS })),
   { name: 'the lease check', file: LEASE, pattern: /if \((!this\.#lock\.held)\) throw/, tests: ['store/file-store'] },
@@ -60,8 +83,8 @@ const MUTATIONS = [
   },
 ];
 
-/** An argument keeps those whose file has it in its path. */
-const CHOSEN = MUTATIONS.filter(({ file }) => file.includes(process.argv[2] ?? ''));
+/** An argument keeps those whose tests have it in their path. */
+const CHOSEN = MUTATIONS.filter(({ tests }) => tests[0].includes(process.argv[2] ?? ''));
 
 const copy = mkdtempSync(join(tmpdir(), 'tansr-mutations-'));
 try {

@@ -7,6 +7,7 @@ export class DurableFile {
   synced = Buffer.alloc(0);
   /** `{ position, bytes }` or `{ length }`. */
   unsynced = [];
+  failedSyncs = 0;
 
   apply = (content, { position, bytes, length = Math.max(content.length, position + bytes.length) }) => {
     const next = Buffer.alloc(length);
@@ -47,13 +48,20 @@ export class DurableDirectory {
   }
 }
 
-/** Covers the changes made so far. Gives what ends it: as on Linux, a file's failed sync drops those changes for good. */
+/**
+ * Covers the changes made so far. Gives what ends it, which says whether it succeeded. As on Linux, a file's failed sync
+ * drops those changes for good, and fails the syncs beside it too.
+ */
 export function beginSync(node) {
   const covered = new Set(node.unsynced);
-  return (succeeded) => {
-    if (!succeeded && node instanceof DurableDirectory) return;
+  const { failedSyncs } = node;
+  return (isSound) => {
+    if (!isSound && node instanceof DurableDirectory) return false;
+    const succeeded = isSound && node.failedSyncs === failedSyncs;
+    if (!isSound) node.failedSyncs += 1;
     if (succeeded) node.synced = node.unsynced.filter((change) => covered.has(change)).reduce(node.apply, node.synced);
     node.unsynced = node.unsynced.filter((change) => !covered.has(change));
+    return succeeded;
   };
 }
 

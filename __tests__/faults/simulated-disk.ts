@@ -75,8 +75,7 @@ export async function onSimulatedDisk({ root, image, random, before }, run) {
     const end = beginSync(openNodes.get(fd));
     const wait = (turns) => {
       if (turns > 0) return setImmediate(wait, turns - 1);
-      end(!fault);
-      callback(fault ? systemError(fault) : null);
+      callback(end(!fault) ? null : systemError(fault || 'EIO'));
     };
     wait(1 + random(3));
   };

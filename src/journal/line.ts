@@ -78,6 +78,16 @@ export function sequenceOf(bytes: Buffer): number | undefined {
   return head ? Number(head[1]) : undefined;
 }
 
+/** Whether a line's first bytes claim that it is sealed. */
+export function isSealed(bytes: Buffer): boolean {
+  return parseHead(bytes)?.[3] === 'sealed":"';
+}
+
+/** How the line before this one ends, by its first bytes. */
+export function endBefore(bytes: Buffer): string {
+  return `"crc":"${parseHead(bytes)?.[2]}"}`;
+}
+
 /** The milliseconds that a line's end claims, unchecked. `undefined` for format 1, or where it is torn. */
 export function timeOf(bytes: Buffer): number | undefined {
   const digits = TIMED_TAIL.exec(bytes.toString('latin1', Math.max(0, bytes.length - TIMED_TAIL_BYTES)))?.[1];

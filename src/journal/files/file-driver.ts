@@ -2,7 +2,6 @@ import fs from 'node:fs';
 import { dirname, join, resolve, sep } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { TansrSdkError } from '../../errors.js';
-import { Budget } from '../../lifecycle/budget.js';
 import { Pacer } from '../../lifecycle/pacer.js';
 import type { DriverLease, JournalDriver, StoredBlob, StoredLog, StoredSession, Whose } from '../driver.js';
 import { isCurrentFormat } from '../line.js';
@@ -15,10 +14,7 @@ import { FILES, listBlobs, sessionFiles, statSession, updatedAtOf, versionOf } f
 import { LineFile } from './line-file.js';
 import { FileLock } from './lock.js';
 import { OwnerIndex } from './owner-index.js';
-
-const MEDIUM_LOCK_POLL_MS = 5;
-/** Long enough for the holder to wait out a keyring. */
-const MEDIUM_LOCK_WAIT_MS = 60_000;
+import { SharedLog } from './shared-log.js';
 
 /** A journal in a directory, with one directory for each session. */
 export class FileDriver implements JournalDriver {
@@ -32,7 +28,12 @@ export class FileDriver implements JournalDriver {
     // Format 1 is read as it is.
     const mayIndex = async (): Promise<boolean> =>
       !this.#anotherUser() && isCurrentFormat((await this.readMedium()) ?? '');
-    this.#shared = { durableLogs: new LRUCache({ max: 1024 }), index: new OwnerIndex(this.location, mayIndex) };
+    const index = new OwnerIndex(this.location, mayIndex);
+    const sharedLog = new SharedLog(this.location, {
+      makeDirectory: (path) => index.make(path),
+      requireWritable: () => this.#refuseAnotherUsers(),
+    });
+    this.#shared = { durableLogs: new LRUCache({ max: 1024 }), index, sharedLog };
   }
 
   locationOf(sessionId: string): string {
@@ -46,7 +47,11 @@ export class FileDriver implements JournalDriver {
   async updateMedium(change: (current: string | undefined) => Promise<string>): Promise<void> {
     this.#refuseAnotherUsers();
     const firstMade = makeDirectory(this.location) ?? this.location;
-    const lock = await this.#lockMedium();
+    const lock = await FileLock.wait(
+      join(this.location, 'medium.lock'),
+      () => makeDirectory(this.location),
+      `setting up ${this.location}`,
+    );
     try {
       const current = await this.readMedium();
       const next = await change(current);
@@ -87,6 +92,8 @@ export class FileDriver implements JournalDriver {
   }
 
   async listRemains(): Promise<string[]> {
+    // A killed process's shared log may have records of a directory that has been moved away since.
+    await this.#shared.sharedLog.recover();
     return this.#fromEach(await this.#shared.index.unsettled(), async (directory) => {
       const files = hasLog(directory) ? [] : sessionFiles(directory);
       return files.length > 0 && !files.includes(FILES.intent) ? directory : undefined;
@@ -98,11 +105,13 @@ export class FileDriver implements JournalDriver {
   }
 
   async stat(sessionId: string): Promise<StoredSession | undefined> {
+    await this.#shared.sharedLog.beforeReading();
     return statSession(this.locationOf(sessionId));
   }
 
   async read(sessionId: string): Promise<StoredLog | undefined> {
     const directory = this.locationOf(sessionId);
+    await this.#shared.sharedLog.beforeReading(directory);
     const location = pathIn(directory, 'log');
     const fd = ifPresent(() => fs.openSync(location, 'r'));
     if (fd === undefined) return undefined;
@@ -177,6 +186,7 @@ export class FileDriver implements JournalDriver {
     some: readonly string[] | undefined,
     describe: (one: string) => Promise<T | undefined>,
   ): Promise<T[]> {
+    await this.#shared.sharedLog.beforeReading();
     const found: T[] = [];
     const pacer = new Pacer();
     for (const one of some ?? (await sessionNames(this.location)).map((name) => this.location + sep + name)) {
@@ -200,15 +210,5 @@ export class FileDriver implements JournalDriver {
 
   #anotherUser(): number | undefined {
     return process.geteuid?.() === 0 ? statIfPresent(this.#medium)?.uid : undefined;
-  }
-
-  async #lockMedium(): Promise<FileLock> {
-    const wait = new Budget({ timeoutMs: MEDIUM_LOCK_WAIT_MS });
-    while (!wait.spent) {
-      const lock = await FileLock.take(join(this.location, 'medium.lock'), () => makeDirectory(this.location));
-      if (lock) return lock;
-      await wait.sleep(MEDIUM_LOCK_POLL_MS);
-    }
-    throw new TansrSdkError('timeout', `Another process has been setting up ${this.location} for a minute. End it.`);
   }
 }

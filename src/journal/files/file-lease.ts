@@ -10,6 +10,7 @@ import { blobPath, FILES, pathIn, sessionFiles, versionOf } from './layout.js';
 import { LineFile, NEWLINE } from './line-file.js';
 import { FileLock } from './lock.js';
 import type { OwnerIndex } from './owner-index.js';
+import type { SharedLog } from './shared-log.js';
 
 const LINE_END = Buffer.of(NEWLINE);
 
@@ -18,6 +19,7 @@ export interface LeaseContext {
   /** For recent directories, the inode of the log whose name this process has made durable. */
   readonly durableLogs: LRUCache<string, number>;
   readonly index: OwnerIndex;
+  readonly sharedLog: SharedLog;
 }
 
 /** One session's directory, locked. Between writes it holds the lock's descriptor and no other. */
@@ -27,17 +29,23 @@ export class FileLease implements DriverLease {
   readonly #lock: FileLock;
   readonly #durableLogs: LRUCache<string, number>;
   readonly #index: OwnerIndex;
+  readonly #sharedLog: SharedLog;
+  /** The last append has succeeded, so all of the log is durable, if only through the shared log. */
+  #followsDurable = false;
+  /** The shared log may have some of this one's lines. */
+  #isSharing = false;
   #logNameIsDurable = false;
   #isAnnounced = false;
   /** Where the last acknowledged record ends, once known. */
   #end: number | undefined;
 
-  private constructor(directory: string, lock: FileLock, { durableLogs, index }: LeaseContext) {
+  private constructor(directory: string, lock: FileLock, { durableLogs, index, sharedLog }: LeaseContext) {
     this.#directory = directory;
     this.#log = pathIn(directory, 'log');
     this.#lock = lock;
     this.#durableLogs = durableLogs;
     this.#index = index;
+    this.#sharedLog = sharedLog;
   }
 
   static async take(directory: string, context: LeaseContext): Promise<FileLease | undefined> {
@@ -49,6 +57,8 @@ export class FileLease implements DriverLease {
     if (!lock) return undefined;
     const lease = new FileLease(directory, lock, context);
     try {
+      // If it fails, this session can still be erased, and every other write tries again first.
+      await context.sharedLog.recover().catch(() => (lease.#isSharing = true));
       // What an interrupted create or remove has left.
       if (!isNew && !statIfPresent(lease.#log) && lease.#dataFiles().length > 0) await lease.remove();
     } catch (error) {
@@ -84,6 +94,10 @@ export class FileLease implements DriverLease {
   }
 
   async append(_firstSequence: number, lines: readonly Buffer[]): Promise<void> {
+    const mayShare = this.#followsDurable;
+    this.#followsDurable = false;
+    // A failed append must not be replayed over the one that takes its place.
+    if (!mayShare) await this.#stopSharing();
     this.#requireLock();
     await withFile(this.#log, 'r+', async (fd) => {
       const { size, ino } = fs.fstatSync(fd);
@@ -93,15 +107,18 @@ export class FileLease implements DriverLease {
       const bytes = joinLines(lines);
       try {
         writeAt(fd, end, bytes);
+        this.#isSharing ||= mayShare;
         // The writer that named this log may have died before it synced the name.
         this.#logNameIsDurable ||= this.#durableLogs.get(this.#directory) === ino;
-        await (this.#logNameIsDurable ? syncFile(fd) : together(syncFile(fd), this.#syncLogName(ino)));
+        if (mayShare) await this.#sharedLog.sync(this.#directory, end, bytes, () => syncFile(fd));
+        else await (this.#logNameIsDurable ? syncFile(fd) : together(syncFile(fd), this.#syncLogName(ino)));
       } catch (error) {
         // If this fails too, the next append cuts it first.
         await cut(fd, end).catch(() => {});
         throw error;
       }
       this.#end = end + bytes.length;
+      this.#followsDurable = this.#end > 0;
     });
   }
 
@@ -146,6 +163,12 @@ export class FileLease implements DriverLease {
   }
 
   async remove(): Promise<void> {
+    await this.#removeFiles();
+    // Only now: on a full disk, this may need the room.
+    await this.#stopSharing();
+  }
+
+  async #removeFiles(): Promise<void> {
     await this.#index.unsettle(this.#directory);
     this.#requireLock();
     this.#forgetLog();
@@ -164,6 +187,7 @@ export class FileLease implements DriverLease {
 
   async release(): Promise<void> {
     try {
+      await this.#stopSharing();
       if (!this.#lock.held) return;
       const stays = statIfPresent(this.#log) ?? statIfPresent(pathIn(this.#directory, 'intent'));
       if (this.#isAnnounced || !stays) this.#withdraw();
@@ -185,6 +209,7 @@ export class FileLease implements DriverLease {
   }
 
   async #swapLog(lines: LineBatches, alongside: () => Promise<void>[]): Promise<void> {
+    await this.#stopSharing();
     this.#requireLock();
     this.#forgetLog();
     const staged = stagedPathOf(this.#log);
@@ -211,6 +236,11 @@ export class FileLease implements DriverLease {
     this.#end = end;
   }
 
+  async #stopSharing(): Promise<void> {
+    if (this.#isSharing) await this.#sharedLog.release(this.#directory);
+    this.#isSharing = false;
+  }
+
   async #syncLogName(inode: number): Promise<void> {
     await syncDirectory(this.#directory);
     this.#logNameIsDurable = true;
@@ -227,6 +257,7 @@ export class FileLease implements DriverLease {
 
   #forgetLog(): void {
     this.#end = undefined;
+    this.#followsDurable = false;
     this.#logNameIsDurable = false;
     this.#durableLogs.delete(this.#directory);
   }

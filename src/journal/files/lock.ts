@@ -1,6 +1,8 @@
 import fs from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
+import { TansrSdkError } from '../../errors.js';
 import { lazyImport } from '../../input/lazy-import.js';
+import { Budget } from '../../lifecycle/budget.js';
 import { FILE_MODE, ifPresent, statIfPresent } from './disk.js';
 
 interface Locking {
@@ -13,6 +15,10 @@ const MOST_ATTEMPTS = 100;
 
 /** Longer than `isTaken` keeps a free lock. */
 const PROBE_MS = 2;
+
+const POLL_MS = 5;
+/** Long enough for the holder to wait out a keyring. */
+const WAIT_MS = 60_000;
 
 const loadLocks = lazyImport(() => import('fs-native-extensions'), 'fs-native-extensions');
 
@@ -49,6 +55,17 @@ export class FileLock {
         if (!kept) fs.closeSync(fd);
       }
     }
+  }
+
+  /** `take`, once it is free. `doing` says what its holder would be at. */
+  static async wait(path: string, prepare: () => void, doing: string): Promise<FileLock> {
+    const wait = new Budget({ timeoutMs: WAIT_MS });
+    while (!wait.spent) {
+      const lock = await FileLock.take(path, prepare);
+      if (lock) return lock;
+      await wait.sleep(POLL_MS);
+    }
+    throw new TansrSdkError('timeout', `Another process has been ${doing} for a minute. End it.`);
   }
 
   /** Whether anyone has it now. Creates nothing. */

@@ -1,0 +1,122 @@
+import fs from 'node:fs';
+import { sep } from 'node:path';
+import { crc32 } from 'node:zlib';
+import { decodeLine, endBefore } from '../line.js';
+import { ifPresent, readAt, syncFile, together, writeAt } from './disk.js';
+import { pathIn } from './layout.js';
+import { NEWLINE } from './line-file.js';
+
+// The frames of a shared log, and how they get back into the sessions' own logs.
+
+/** Whole lines, and where they belong. */
+export interface Piece {
+  /** Of the session's directory. */
+  readonly name: string;
+  readonly position: number;
+  readonly bytes: Buffer;
+}
+
+/** The length and the CRC-32 of the rest, which is the name, the position and the bytes. Erasing a frame spares these. */
+export const FRAME_HEAD_BYTES: number = 8;
+const NAME_BYTES = 16;
+const POSITION_BYTES = 6;
+const BYTES_START = FRAME_HEAD_BYTES + NAME_BYTES + POSITION_BYTES;
+/** As many as Node's pool has threads. */
+const LOGS_AT_ONCE = 4;
+
+export function frameOf({ name, position, bytes }: Piece): Buffer {
+  const frame = Buffer.allocUnsafe(BYTES_START + bytes.length);
+  frame.write(name, FRAME_HEAD_BYTES, 'hex');
+  frame.writeUIntLE(position, FRAME_HEAD_BYTES + NAME_BYTES, POSITION_BYTES);
+  bytes.copy(frame, BYTES_START);
+  frame.writeUInt32LE(frame.length, 0);
+  frame.writeUInt32LE(crc32(frame.subarray(FRAME_HEAD_BYTES)), 4);
+  return frame;
+}
+
+/** A frame that does not check was erased, or never acknowledged. */
+export function piecesIn(frames: Buffer): Piece[] {
+  const pieces: Piece[] = [];
+  for (let rest = frames; rest.length > BYTES_START && rest.readUInt32LE(0) > BYTES_START;) {
+    const frame = rest.subarray(0, rest.readUInt32LE(0));
+    rest = rest.subarray(frame.length);
+    if (crc32(frame.subarray(FRAME_HEAD_BYTES)) !== frame.readUInt32LE(4)) continue;
+    pieces.push({
+      name: frame.toString('hex', FRAME_HEAD_BYTES, FRAME_HEAD_BYTES + NAME_BYTES),
+      position: frame.readUIntLE(FRAME_HEAD_BYTES + NAME_BYTES, POSITION_BYTES),
+      bytes: frame.subarray(BYTES_START),
+    });
+  }
+  return pieces;
+}
+
+/** Makes them durable in their own logs. It writes even what is there: after a failed sync, Linux only seems to have it. */
+export function replay(root: string, pieces: readonly Piece[]): Promise<void> {
+  return inEachLog(root, pieces, 'r+', async (fd, runs) => {
+    for (const run of runs) writeAt(fd, run.position, (await compare(fd, run)).belonging);
+    await syncFile(fd);
+  });
+}
+
+/** The names of the sessions whose own log lacks some of them. It writes nothing. */
+export async function findLacking(root: string, pieces: readonly Piece[]): Promise<Set<string>> {
+  const lacking = new Set<string>();
+  await inEachLog(root, pieces, 'r', async (fd, runs) => {
+    for (const run of runs) if ((await compare(fd, run)).isLacking) lacking.add(run.name);
+  });
+  return lacking;
+}
+
+/** A log that is gone stays gone. */
+async function inEachLog(
+  root: string,
+  pieces: readonly Piece[],
+  flags: string,
+  use: (fd: number, runs: Piece[]) => Promise<void>,
+): Promise<void> {
+  const byName = new Map<string, Piece[]>();
+  for (const piece of pieces)
+    byName
+      .set(piece.name, byName.get(piece.name) ?? [])
+      .get(piece.name)
+      ?.push(piece);
+  const queue = byName.entries();
+  const work = async (): Promise<void> => {
+    for (const [name, own] of queue) {
+      const fd = ifPresent(() => fs.openSync(pathIn(root + sep + name, 'log'), flags));
+      if (fd !== undefined) await use(fd, runsOf(own)).finally(() => fs.closeSync(fd));
+    }
+  };
+  await together(...Array.from({ length: LOGS_AT_ONCE }, work));
+}
+
+/** In order, with neighbours joined. */
+function runsOf(pieces: readonly Piece[]): Piece[] {
+  const runs: Piece[][] = [];
+  let end = -1;
+  for (const piece of pieces.toSorted((a, b) => a.position - b.position)) {
+    if (piece.position === end) runs.at(-1)?.push(piece);
+    else runs.push([piece]);
+    end = piece.position + piece.bytes.length;
+  }
+  return runs.map((run) => ({ ...(run[0] as Piece), bytes: Buffer.concat(run.map(({ bytes }) => bytes)) }));
+}
+
+/**
+ * A copy of a live medium may pair a shared log with a session's log of another moment. So lines belong only after the
+ * very line that they followed, and never in the place of another whole one.
+ */
+async function compare(fd: number, { position, bytes }: Piece): Promise<{ belonging: Buffer; isLacking: boolean }> {
+  const before = Buffer.from(`${endBefore(bytes)}\n`);
+  const found = await readAt(fd, position - before.length, before.length + bytes.length);
+  if (!found.subarray(0, before.length).equals(before)) return { belonging: Buffer.alloc(0), isLacking: false };
+  const there = found.subarray(before.length);
+  if (there.equals(bytes)) return { belonging: bytes, isLacking: false };
+
+  const differsAt = bytes.findIndex((byte, index) => byte !== there[index]);
+  const same = bytes.subarray(0, bytes.subarray(0, differsAt).lastIndexOf(NEWLINE) + 1);
+  const start = position + same.length;
+  const rest = await readAt(fd, start, Math.max(0, fs.fstatSync(fd).size - start));
+  const isTaken = decodeLine(rest.subarray(0, Math.max(0, rest.indexOf(NEWLINE)))) !== undefined;
+  return { belonging: isTaken ? same : bytes, isLacking: !isTaken };
+}
