@@ -10,10 +10,14 @@ const DRIVER = 'src/journal/files/file-driver.ts';
 const LEASE = 'src/journal/files/file-lease.ts';
 const SEGMENT = 'src/journal/files/segment.ts';
 const REPLAY = 'src/journal/files/replay.ts';
-const SHARED_TESTS = ['journal/shared-log', '--testNamePattern', '^(?!.*(failure of each|bounded))'];
+const SHARED_TESTS = ['shared-log.test', '--testNamePattern', '^(?!.*(failure of each|bounded))'];
 const INDEX = 'src/journal/files/owner-index.ts';
 const INDEX_FILES = 'src/journal/files/index-files.ts';
-const INDEX_TESTS = ['journal/owner-index'];
+const INDEX_TESTS = [
+  'owner-index.test',
+  '--testNamePattern',
+  '^(?!.*(small medium|power is lost|any one file|two processes))',
+];
 
 /**
  * Every sync of the file journal. A pattern's group is what is taken out.

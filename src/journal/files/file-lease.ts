@@ -163,8 +163,9 @@ export class FileLease implements DriverLease {
   }
 
   async remove(): Promise<void> {
+    // On a full disk this may need the room, so the second try is the one that counts.
+    await this.#stopSharing().catch(() => {});
     await this.#removeFiles();
-    // Only now: on a full disk, this may need the room.
     await this.#stopSharing();
   }
 
