@@ -86,3 +86,8 @@ export function treeOf(image) {
   const names = new Map([...image].map(([name, child]) => [name, treeOf(child)]));
   return Object.assign(new DurableDirectory(), { synced: names, visible: names });
 }
+
+/** The image after a power loss in which nothing arrived, not even as zeros, that had not been synced. */
+export function onlySynced({ synced }) {
+  return Buffer.isBuffer(synced) ? synced : new Map([...synced].map(([name, node]) => [name, onlySynced(node)]));
+}

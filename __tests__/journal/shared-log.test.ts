@@ -10,7 +10,7 @@ import { FileDriver } from '../../src/journal/files/file-driver.js';
 import { piecesIn } from '../../src/journal/files/replay.js';
 import { SEGMENT_BYTES, SHARED_DIRECTORY } from '../../src/journal/files/shared-log.js';
 import { Journal } from '../../src/journal/journal.js';
-import { readImage, writeImage } from '../faults/durable-tree.js';
+import { onlySynced, readImage, writeImage } from '../faults/durable-tree.js';
 import { FAULTS, isRead, onSimulatedDisk } from '../faults/simulated-disk.js';
 import { collect, temporaryDirectory, testKey } from '../support/basics.js';
 import { IS_SOAK, seededRandom } from '../support/seeded.js';
@@ -28,7 +28,6 @@ const valuesIn = (journal, sessionId) =>
   journal.read(sessionId, async (log) => (await collect(log.forwards())).flat().map((record) => record.value()));
 const segmentsIn = (image) => [...(image.get(SHARED_DIRECTORY) ?? [])].filter(([name]) => !name.endsWith('.lock'));
 const sharedNamesIn = (image) => segmentsIn(image).flatMap(([, bytes]) => piecesIn(bytes).map(({ name }) => name));
-const plainestLoss = (tree) => tree.afterPowerLoss(() => 0);
 const appendToAll = (logs, json) => Promise.all(logs.map((log) => log.append([json])));
 
 function restored(image) {
@@ -55,7 +54,7 @@ async function whileBusy(run, before = () => undefined) {
   const watch = (call, now) => ((tree = now), before(call));
   await onSimulatedDisk({ root, image: new Map(), random: seededRandom('busy'), before: watch }, async () => {
     const logs = await busy(journalAt(root));
-    await run(logs, () => plainestLoss(tree), root);
+    await run(logs, () => onlySynced(tree), root);
     await releaseAll(logs);
   });
 }
@@ -265,8 +264,9 @@ describe('two writers that append, rewrite, remove and close', () => {
     /** Gives what a second power loss, during the recovery, might leave. */
     const check = async (found, may) => {
       const again = [];
-      const watch = (call, tree) =>
-        void (isRead(call) || call === 'openSync' || again.push(tree.afterPowerLoss(random)));
+      const watch = (call, tree) => {
+        if (!isRead(call) && call !== 'openSync') again.push(tree.afterPowerLoss(random));
+      };
       await on(found, watch, async () => {
         const journal = journalAt(root);
         for (const [id, { acknowledged, others }] of Object.entries(may))
@@ -286,10 +286,10 @@ describe('two writers that append, rewrite, remove and close', () => {
       const losses = [];
       const { tree, may } = await run((call, now, mayNow) => {
         if (isRead(call) || (call === 'openSync' && !IS_SOAK)) return;
-        losses.push([random(3) ? now.afterPowerLoss(random) : plainestLoss(now), { ...mayNow }]);
+        losses.push([random(3) ? now.afterPowerLoss(random) : onlySynced(now), { ...mayNow }]);
       });
       let recoveries = 0;
-      for (const [image, mayThen] of [...losses, [plainestLoss(tree), may]]) {
+      for (const [image, mayThen] of [...losses, [onlySynced(tree), may]]) {
         const again = await check(image, mayThen);
         if (again.length > 0) await check(again[random(again.length)], mayThen);
         recoveries += Math.sign(again.length);
@@ -304,7 +304,9 @@ describe('two writers that append, rewrite, remove and close', () => {
     async () => {
       const { root, run, check } = await start();
       const calls = [];
-      await run((call) => void (isRead(call) || calls.push(call)));
+      await run((call) => {
+        if (!isRead(call)) calls.push(call);
+      });
       for (const [index, expected] of calls.entries()) {
         if (!IS_SOAK && random(expected.includes('sync') ? 2 : 5)) continue;
         const failing = [index, ...(random(2) ? [index + 1 + random(8)] : [])];
@@ -312,7 +314,7 @@ describe('two writers that append, rewrite, remove and close', () => {
         const fail = (call) => !isRead(call) && failing.includes(count++) && FAULTS[call][random(FAULTS[call].length)];
         const { tree, may } = await run(fail);
         await check(readImage(root), may);
-        await check(plainestLoss(tree), may);
+        await check(onlySynced(tree), may);
       }
     },
     TIMEOUT_MS,
