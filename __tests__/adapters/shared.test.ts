@@ -89,3 +89,18 @@ test('a shutdown has the session in its receipt, and later calls are refused', a
   expect(receipt).toMatchObject({ status: 'completed', sessions: [{ sessionId: 'chat' }] });
   expect(await outcomeOf(add(hosts, 'b'))).toBe('host_disposed');
 });
+
+test('a replacement is one commit, so a kill leaves the old history or the new', async () => {
+  const store = memoryStore();
+  const hosts = handle({ store });
+  await add(hosts, 'a', 'b');
+  await withSession(hosts, ada, (held) => held.replace(said('x')));
+  expect(store.commits.slice(1)).toEqual([{ length: 1, rewritten: true }]);
+});
+
+test('a purge right after a call does not find the session busy', async () => {
+  const hosts = handle();
+  await add(hosts, 'a');
+  const purged = await hosts.purge({ sessionIds: ['chat'], endUserId: 'ada', history: true });
+  expect(purged).toMatchObject({ complete: true, deleted: ['chat'] });
+});

@@ -1,6 +1,8 @@
 import type { ErrorCode } from '../errors.js';
 import { callback, type Rules } from '../input/options.js';
 import { storageFailed } from '../journal/faults.js';
+import { whenFree } from '../journal/journal.js';
+import { Budget } from '../lifecycle/budget.js';
 import { notify } from '../lifecycle/notify.js';
 import { Pacer } from '../lifecycle/pacer.js';
 
@@ -28,6 +30,13 @@ export interface Outcomes<Result> {
 
 /** Enough for the file system or the database to share its commits among them. */
 export const AT_ONCE: number = 16;
+
+/** An adapter keeps a session for a moment after each call. */
+const BUSY_WAIT_MS = 250;
+
+export function whenReleased<T>(take: () => Promise<T>): Promise<T> {
+  return whenFree(new Budget({ timeoutMs: BUSY_WAIT_MS }), take);
+}
 
 /** One session's failure is its own: the others go on. */
 export async function eachSession<Session extends { readonly sessionId: string }, Result>(

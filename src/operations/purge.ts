@@ -11,7 +11,7 @@ import { hostList, type HostList } from '../session/hosts.js';
 import type { MissingPart } from '../store/known-parts.js';
 import { legalHold } from '../store/legal-holds.js';
 import { deleteEach, requireDeleteAuthority } from './delete-each.js';
-import { progressRules, type Progressing, type SessionFailure } from './each-session.js';
+import { progressRules, whenReleased, type Progressing, type SessionFailure } from './each-session.js';
 
 /** The selection and `pending` narrow each other. `timeoutMs` is for each session. */
 export interface PurgeRequest extends Omit<Selection, 'authorization'>, DeleteSettings, Progressing {
@@ -98,7 +98,7 @@ async function purgeSelected(parts: Parts, request: PurgeRequest): Promise<Purge
 
   const from = pending ? 'pending' : PART_NAMES.filter(isAsked);
   const { results, busy, held, failed } = await deleteEach(parts, sessions, request, (session) =>
-    deleteAcross(parts, session, { request, from, dryRun }),
+    whenReleased(() => deleteAcross(parts, session, { request, from, dryRun })),
   );
   const deleted = results.filter(({ erased }) => erased.length > 0);
   if (deleted.length > 0 && !dryRun) {

@@ -10,10 +10,8 @@ import type { Parts } from '../host/parts.js';
 import { deletePending } from '../host/recorded.js';
 import { selectionRules, type Selection } from '../host/selection.js';
 import { boolean, checkOptions, invalidOption, required, rule, type Rules } from '../input/options.js';
-import { whenFree } from '../journal/journal.js';
-import { Budget } from '../lifecycle/budget.js';
 import type { MissingPart } from '../store/known-parts.js';
-import { eachSession, progressRules, type Progressing, type SessionFailure } from './each-session.js';
+import { eachSession, progressRules, whenReleased, type Progressing, type SessionFailure } from './each-session.js';
 import { reasonText } from './reason.js';
 import { dropCache, needOf, redactSession, type Need, type Redacting } from './redact-session.js';
 import { RedactionNotes } from './redaction-notes.js';
@@ -51,8 +49,6 @@ interface Changed {
 }
 
 const LONGEST_REPLACEMENT = 256;
-/** An adapter keeps a session for a moment after each call. */
-const BUSY_WAIT_MS = 250;
 /** Each holds a live history in memory. */
 const AT_ONCE = 4;
 
@@ -146,5 +142,5 @@ async function redactOne(
     }
     return { session, need: needNow };
   };
-  return whenFree(new Budget({ timeoutMs: BUSY_WAIT_MS }), () => LeasedSession.during(parts, sessionId, change));
+  return whenReleased(() => LeasedSession.during(parts, sessionId, change));
 }

@@ -109,7 +109,11 @@ export function createRoutes(
   });
 
   route('POST', '/:id/rewind', async ({ env }, address) => {
-    const options = await readBody<RewindOptions>(env.incoming, settings.maxBodyBytes, rewindRules);
+    const options = await readBody<Pick<RewindOptions, 'messageCount'>>(
+      env.incoming,
+      settings.maxBodyBytes,
+      rewindRules,
+    );
     const served = await toChange(address);
     const result = await served
       .perform((session) => session.rewind(options))

@@ -1,5 +1,5 @@
 import { hasCode, TansrSdkError } from '../errors.js';
-import { callback, checkOptions, integer, invalidOption, nonEmptyText, required } from '../input/options.js';
+import { anything, callback, checkOptions, integer, invalidOption, nonEmptyText, required } from '../input/options.js';
 import { spentError, untilAborted } from '../lifecycle/budget.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
 import { observe } from '../lifecycle/observe.js';
@@ -88,15 +88,11 @@ export class LiveSession implements Session {
   }
 
   append(messages: readonly Message[]): Promise<void> {
-    const { history } = this.#parts;
     return this.#change('append', 'query', async () => {
       const owned = ownMessages(messages, 'append.messages');
       if (owned.length === 0) return;
       await this.#enqueue(async (turn) => {
-        turn.startTurn();
-        history.add(owned);
-        history.endTurn('completed');
-        turn.endTurn('completed');
+        this.#addTurn(turn, owned);
         await (this.#pacer ??= new Pacer()).pause();
       });
     });
@@ -105,13 +101,16 @@ export class LiveSession implements Session {
   rewind(options: RewindOptions): Promise<RewindResult> {
     const { history, events } = this.#parts;
     return this.#change('rewind', 'idle_operation', async () => {
-      checkOptions('rewind', options, { messageCount: required(integer(0)) });
+      checkOptions('rewind', options, { messageCount: required(integer(0)), append: anything });
       const { messageCount } = options;
+      const owned = ownMessages(options.append ?? [], 'rewind.append');
       // Also once the session has closed: the prompts queued behind it are saved, and belong after the cut.
-      return this.#enqueue(async () => {
+      return this.#enqueue(async (turn) => {
         await history.admitRewrite();
         const removedMessages = history.rewind(messageCount);
         if (removedMessages > 0) events.emit({ type: 'session.rewound', removedMessages });
+        // Before any await, so that the commit which the rewind has asked for holds these too.
+        if (owned.length > 0) this.#addTurn(turn, owned);
         return { removedMessages };
       });
     });
@@ -178,6 +177,14 @@ export class LiveSession implements Session {
     const receipt = await this.closeAsync({ flushStore: true });
     if (receipt.status !== 'completed')
       throw new SdkLifecycleError(receipt, { drain: (options) => this.closeAsync(options) });
+  }
+
+  #addTurn(turn: Operation, messages: readonly Message[]): void {
+    const { history } = this.#parts;
+    turn.startTurn();
+    history.add(messages);
+    history.endTurn('completed');
+    turn.endTurn('completed');
   }
 
   /** A change that the app makes to the history itself. */

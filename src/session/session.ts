@@ -10,6 +10,8 @@ import type { TurnResult } from './turn.js';
 export interface RewindOptions {
   /** How many messages to keep, from the start. */
   readonly messageCount: number;
+  /** A finished turn to put after them, in the same commit: a kill leaves the old history or the new. */
+  readonly append?: readonly Message[];
 }
 
 export interface RewindResult {

@@ -35,13 +35,7 @@ export class HeldSession {
     const stored = this.messages().slice(start);
     const common = commonPrefix(stored, messages, isSameJson);
     if (common === stored.length) return this.append(messages.slice(common));
-    await this.session.rewind({ messageCount: start + common });
-    try {
-      await this.session.append(messages.slice(common));
-    } catch (refusal) {
-      await this.append(stored.slice(common)).catch(() => {});
-      throw refusal;
-    }
+    await this.session.rewind({ messageCount: start + common, append: messages.slice(common) });
     await this.#saved();
   }
 
