@@ -12,7 +12,7 @@ export default {
       displayName: 'hosts on PostgreSQL',
       testMatch: [
         '<rootDir>/__tests__/host/{delete,ownership,state-table}.test.ts',
-        '<rootDir>/__tests__/operations/{create-hosts,erase,list,missing-parts,purge,read-and-search,redact,rotate-key,verify}.test.ts',
+        '<rootDir>/__tests__/operations/{copy,create-hosts,erase,export-import,list,missing-parts,purge,read-and-search,redact,repair-fork,rotate-key,verify}.test.ts',
       ],
       setupFilesAfterEnv: ['<rootDir>/__tests__/support/media-on-postgres.ts'],
     },

@@ -17,6 +17,7 @@ const SUITES = [
   'server',
   'postgres',
   'text',
+  'copy',
   'langgraph',
   'growth',
   'stalls',

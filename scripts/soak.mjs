@@ -9,7 +9,7 @@ const MUTATED_BYTES = [
   'history/any-history',
   'store/log-damage',
   'archive-host/import-invalid',
-  'cli/read-transcripts',
+  'archive-host/read-transcripts',
 ];
 
 const seed = Number(process.env.TANSR_SEED ?? Date.now() % 2 ** 31);

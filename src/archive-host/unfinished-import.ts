@@ -17,7 +17,7 @@ export function refuseUnfinishedImport(log: Pick<LogReader, 'details' | 'header'
   if (!isImporting(log)) return;
   throw new TansrSdkError(
     'history_mismatch',
-    `An import of session ${quoted(log.header.sessionId)} has not finished. ` +
-      'Run the same import again, or delete the session with its history.',
+    `An import or copy of session ${quoted(log.header.sessionId)} has not finished. ` +
+      'Run it again, or delete the session with its history.',
   );
 }

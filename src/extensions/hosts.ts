@@ -1,4 +1,6 @@
 import type { ArchiveHost } from '../archive-host/archive-host.js';
+import { exportSessions, type ExportRequest, type ExportStream } from '../archive-host/portable/export.js';
+import { importSessions, type ImportRequest, type ImportResult } from '../archive-host/portable/import.js';
 import type { CacheHost } from '../cache-host/cache-host.js';
 import { HostBase } from '../host/base.js';
 import { abandonDelete } from '../host/delete.js';
@@ -10,9 +12,11 @@ import { portOn } from '../host/port.js';
 import type { ShutdownOptions } from '../host/shutdown-options.js';
 import { shutdown, shutdownOrThrow, type ShutdownReceipt } from '../host/shutdown.js';
 import { checkOptions, invalidOption, oneOf } from '../input/options.js';
+import { copy, type CopyOptions, type CopyResult } from '../operations/copy/copy.js';
 import { describe, forgetPart, type ForgetRequest, type HostsDescription } from '../operations/describe.js';
 import { erase, type EraseRequest, type EraseResult } from '../operations/erase.js';
 import { erasures, type ErasuresRequest } from '../operations/erasures.js';
+import { fork, type ForkRequest } from '../operations/fork.js';
 import {
   liftHold,
   listHolds,
@@ -23,21 +27,22 @@ import {
 } from '../operations/holds.js';
 import { list, type SessionPage, type SessionsRequest } from '../operations/list.js';
 import { purgeFrom, type PurgeRequest, type PurgeResult } from '../operations/purge.js';
+import { read, type Conversation, type ReadRequest } from '../operations/read.js';
+import { redact, type RedactRequest, type RedactResult } from '../operations/redact.js';
+import { repair, type RepairRequest, type RepairResult } from '../operations/repair.js';
 import { rotateKey, type Rotation } from '../operations/rotate-key.js';
+import { search, type SearchHit, type SearchRequest } from '../operations/search.js';
 import { update, type UpdateRequest } from '../operations/update.js';
 import { verify, type Verification, type VerifyRequest } from '../operations/verify.js';
 import { portsOf, registerPorts, type HostGroup, type HostKind, type HostList } from '../session/hosts.js';
 import type { Session } from '../session/session.js';
 import type { MissingPart } from '../store/known-parts.js';
 import type { SessionStore } from '../store/session-store.js';
-import { transferCalls, type TransferCalls } from './transfer-calls.js';
-import { textCalls, type TextCalls } from './text-calls.js';
-import { copyCalls, type CopyCalls } from './copy-calls.js';
 
 type Authorized = Pick<Caller, 'authorization'>;
 
 /** One handle on a session's store, archive and cache. Every call is authorized. */
-export interface Hosts extends HostGroup, TransferCalls, TextCalls, CopyCalls, AsyncDisposable {
+export interface Hosts extends HostGroup, AsyncDisposable {
   /** The ordinary objects, which the ordering rule binds. */
   readonly store: SessionStore;
   readonly archive: ArchiveHost | undefined;
@@ -48,8 +53,27 @@ export interface Hosts extends HostGroup, TransferCalls, TextCalls, CopyCalls, A
   /** Those that are open here, or closed and not yet drained. */
   sessions(): Session[];
   list(request?: SessionsRequest): Promise<SessionPage>;
+  /** A session's row and messages, whether it is open or not. */
+  read(request: ReadRequest): Promise<Conversation>;
+  /** Finds a text, ignoring case, in compacted and rewound turns too. */
+  search(request: SearchRequest): Promise<SearchHit[]>;
   update(request: UpdateRequest): Promise<void>;
+  /** A new session with that much of another's history. */
+  fork(request: ForkRequest): Promise<{ sessionId: string }>;
+  /** All that is held of the sessions, decrypted. Take the stream's `result` first, then read it to its end or destroy it. */
+  export(request?: ExportRequest): Promise<ExportStream>;
+  /** Takes an export or transcripts, and checks all before it stores any. When it resolves, the sessions are durable. */
+  import(request: ImportRequest): Promise<ImportResult>;
+  /**
+   * Backs up, restores, moves or encrypts: brings another handle up to date with this one, which may be in use. It
+   * carries erasures, redactions and holds over, and overwrites nothing that is newer or different there.
+   */
+  copyTo(other: HostGroup, options?: CopyOptions): Promise<CopyResult>;
   verify(request?: VerifyRequest): Promise<Verification>;
+  /** Saves what is intact of a damaged session as a new one. */
+  repair(request: RepairRequest): Promise<RepairResult>;
+  /** Removes a text from every part of sessions that are not open, and records that. */
+  redact(request: RedactRequest): Promise<RedactResult>;
   /** Erases chosen parts of sessions that are not open. For a person, use `erase`. */
   purge(request: PurgeRequest): Promise<PurgeResult>;
   /** Withdraws a delete that the backend has not confirmed, and gives the hosts that had it. */
@@ -83,9 +107,6 @@ export function handleAround(given: HostList | HostOptions): Hosts {
     members.map((one) => (one.kind === 'hosts' ? (one as Hosts)[kind] : one)).find((one) => one?.kind === kind);
 
   const calls: Omit<Hosts, 'kind'> = {
-    ...transferCalls(parts),
-    ...textCalls(parts),
-    ...copyCalls(parts),
     store: parts.store,
     archive: hostOf('archive') as ArchiveHost | undefined,
     cache: hostOf('cache') as CacheHost | undefined,
@@ -99,8 +120,16 @@ export function handleAround(given: HostList | HostOptions): Hosts {
       ...new Set(parts.bases.flatMap(({ state }) => state.active.flatMap(({ session }) => session ?? []))),
     ],
     list: (request) => list(parts, request),
+    read: (request) => read(parts, request),
+    search: (request) => search(parts, request),
     update: (request) => update(parts, request),
+    fork: (request) => fork(parts, request),
+    export: (request) => exportSessions(parts, 'export', request),
+    import: (request) => importSessions(parts, 'import', request),
+    copyTo: (other, options) => copy(parts, other, options),
     verify: (request) => verify(parts, request),
+    repair: (request) => repair(parts, request),
+    redact: (request) => redact(parts, request),
     purge: (request) => purgeFrom(parts, request),
     abandonDelete: (request) => abandonDelete(parts, request),
     erase: (request) => erase(parts, request),
