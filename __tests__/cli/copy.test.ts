@@ -54,6 +54,14 @@ test('a copy seals a plain store, and gains no host that the app lacks', async (
   expect(await holdings(sealed, { env: { TANSR_KEY: keyText(2) } })).toEqual({ ada: 'store', bob: 'store' });
 });
 
+test('a sealed store is not copied onto a plain one', async () => {
+  const [sealed, plain] = [await adaAndBob(), await adaAndBob({ plainStore: true })];
+  expect(await cli(['copy', '--dir', sealed.dir, '--to-dir', plain.dir])).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining('not encrypted'),
+  });
+});
+
 test('a copy goes from one module to another, and ends although one holds a handle', async () => {
   const { dir } = await adaAndBob();
   const there = newPlace();

@@ -1,3 +1,4 @@
+import { cpSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { createHosts, purge } from '../../src/extensions/index.js';
 import { createSession } from '../../src/index.js';
@@ -99,6 +100,20 @@ test('hosts without the store cannot say that a person is erased', async () => {
   const place = (kind) => ({ ...media.place(app.root, kind), key: testKey() });
   const hosts = createHosts({ store: false, archive: place('archive'), cache: place('cache'), authorize: () => true });
   expect(await hosts.erase({ endUserId: 'ada' })).toMatchObject({ complete: false, missing: [{ part: 'store' }] });
+  await hosts.forgetPart({ part: 'store' });
+  await app.seed('t', 'bob');
+  await hosts.forgetPart({ part: 'store' });
+  expect(await hosts.erase({ endUserId: 'bob' })).toMatchObject({ complete: true, erased: ['t'] });
+});
+
+test('format 1 does not say which hosts there are, so an erasure needs each, or the word that there is none', async () => {
+  const root = temporaryDirectory();
+  cpSync(new URL('../fixtures/formats/1', import.meta.url), root, { recursive: true });
+  const hosts = createHosts({ directory: root, key: testKey(), cache: false, authorize: () => true });
+  const request = { sessionIds: ['sealed'], all: true };
+  expect(await outcomeOf(hosts.erase(request))).toBe('part_missing');
+  await hosts.forgetPart({ part: 'cache' });
+  expect(await hosts.erase(request)).toMatchObject({ complete: true, erased: ['sealed'] });
 });
 
 test('where nothing is stored, nothing is verified or rotated', async () => {

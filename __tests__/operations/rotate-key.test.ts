@@ -10,6 +10,7 @@ describe.each(STORES)('with %s', (storeKind) => {
   test.each([
     ['the old key alone', OLD],
     ['the old key before the new', [OLD, NEW]],
+    ['the old key, twice', [OLD, { ...OLD, id: 'new' }]],
   ])('a rotation to %s would change nothing, and is refused', async (_, key) => {
     const app = appOn(storeKind);
     await app.seed('s');

@@ -12,6 +12,7 @@ import { Decision, requireBackend } from './decision.js';
 import { requireAuthority, type DeleteSettings } from './delete-request.js';
 import { FoundSession } from './found-session.js';
 import { LeasedSession } from './leased-session.js';
+import { NO_STORE } from './no-store.js';
 import type { Parts } from './parts.js';
 import { intentIn } from './recorded.js';
 import { idleTest, type Selection } from './selection.js';
@@ -141,7 +142,8 @@ async function decide(
     from === 'pending'
       ? parts.cores.filter(({ kind }) => found.holdings[kind]?.intentDamaged).map(({ kind }) => kind)
       : from;
-  const history = wanted.includes('store') && !done.has('store') && !isOthers('store');
+  const hasStore = parts.store !== NO_STORE;
+  const history = hasStore && wanted.includes('store') && !done.has('store') && !isOthers('store');
   const candidates = parts.cores.filter(({ kind }) => wanted.includes(kind));
   const cores = candidates.filter(({ kind }) => !done.has(kind) && (isDirect || found.holdings[kind]));
   const hasHistory = history && Boolean(found.holdings.store);

@@ -71,6 +71,12 @@ export class FoundSession {
     return stampOf(this.holdings.store?.meta ?? {}).hosts ?? [];
   }
 
+  /** It has had a host, and its stamp does not say which, as in format 1. */
+  get hasUnnamedHosts(): boolean {
+    const { endUserId, hosts } = stampOf(this.holdings.store?.meta ?? {});
+    return endUserId !== undefined && hosts === undefined;
+  }
+
   /** The earliest that a part knows: an app's own store dates a session by its import. */
   get createdAtMs(): number {
     const { store, archive, cache } = this.holdings;

@@ -12,7 +12,7 @@ export interface KeyRotation {
   readonly rewrapped: string[];
   /** Open in another process. */
   readonly busy: string[];
-  readonly failed: { readonly sessionId: string; readonly code: ErrorCode }[];
+  readonly failed: { readonly sessionId: string; readonly code: ErrorCode; readonly message: string }[];
 }
 
 /**
@@ -58,7 +58,8 @@ async function rewrapEach(journal: Journal): Promise<KeyRotation> {
     if (!entry || !isBehind(journal, entry, keys)) continue;
     const { sessionId, header } = entry;
     if (!header || !journal.isInPlace(entry)) {
-      result.failed.push({ sessionId, code: CORRUPTED[journal.owner] });
+      const message = 'Its header is damaged or misplaced. Restore it from a backup, or purge it.';
+      result.failed.push({ sessionId, code: CORRUPTED[journal.owner], message });
       continue;
     }
     try {
@@ -68,8 +69,9 @@ async function rewrapEach(journal: Journal): Promise<KeyRotation> {
         if (sessionId !== LEDGER_ID) result.rewrapped.push(sessionId);
       });
     } catch (error) {
+      const { code, message } = storageFailed(journal.owner, error);
       if (hasCode(error, 'session_busy', 'lease_lost')) result.busy.push(sessionId);
-      else result.failed.push({ sessionId, code: storageFailed(journal.owner, error).code });
+      else result.failed.push({ sessionId, code, message });
     }
   }
   return { ...result, complete: result.busy.length === 0 && result.failed.length === 0 };

@@ -52,9 +52,10 @@ export class AppKeys {
     return { keyId: current.id, wrapped: current.key.wrap(context, dataKey).toString('base64') };
   }
 
-  /** The same keys without the current one. */
+  /** The same keys without the current one, however often that is listed. */
   get older(): AppKeys {
-    return new AppKeys(this.#keys.slice(1).filter(({ key }) => key));
+    const current = this.#keys[0]?.key;
+    return new AppKeys(this.#keys.filter(({ key }) => key && !current?.sealsAs(key)));
   }
 
   /** The data key, if any of these keys has wrapped it. Ids are only labels: every key is tried. */

@@ -43,6 +43,10 @@ export class SealingKey {
     this.#generations = copy.#generations;
   }
 
+  sealsAs(other: SealingKey): boolean {
+    return (this.#generations[0] as KeyObject).equals(other.#generations[0] as KeyObject);
+  }
+
   /** Nonce, ciphertext, tag. */
   seal(context: string, plain: string | Uint8Array): Buffer {
     const nonce = nextNonce();

@@ -11,6 +11,8 @@ export interface PartDescription {
   readonly location: string | undefined;
   /** Whether anything has been written there. */
   readonly exists: boolean;
+  /** Whether this handle encrypts it. `undefined` for an app's own store. */
+  readonly sealed: boolean | undefined;
   /** Whether a backend must confirm its deletes, and whether this handle has that backend. */
   readonly backend: 'none' | 'given' | 'required';
 }
@@ -34,13 +36,15 @@ export function describe(parts: Parts): Promise<HostsDescription> {
   return parts.operate('describe', async () => {
     const described: PartDescription[] = [];
     for (const { kind, journal } of parts.given) {
-      const isRequired = (await journal?.medium.openToRead({ fresh: true }))?.document?.requiresConfirmation;
+      const medium = await journal?.medium.openToRead({ fresh: true });
+      const isRequired = medium?.document?.requiresConfirmation;
       const isGiven = parts.cores.some((core) => core.kind === kind && core.baseUrl !== undefined);
       const exists = await (journal?.exists() ?? parts.store.list({ limit: 1 }).then(({ length }) => length > 0));
       described.push({
         part: kind,
         location: journal?.location,
         exists,
+        sealed: medium?.keys.sealing,
         backend: isGiven ? 'given' : isRequired ? 'required' : 'none',
       });
     }
@@ -67,7 +71,8 @@ export async function forgetPart(parts: Parts, request: ForgetRequest): Promise<
       throw invalidOption('forgetPart', 'needs a store or a host of ours, in which to record that');
     await parts.requireData();
     const missing = (await parts.missing(selection, await parts.findAll())).filter(({ part }) => part === request.part);
-    if (missing.length > 0) await forgetParts(parts.given, request.part);
+    if (missing.length > 0 || !parts.given.some(({ kind }) => kind === request.part))
+      await forgetParts(parts.given, request.part);
     return missing;
   });
 }

@@ -9,7 +9,7 @@ import { selectionRules, type Selection } from '../host/selection.js';
 import { boolean, checkOptions, invalidOption, type Rules } from '../input/options.js';
 import { isDiskFull } from '../journal/faults.js';
 import { Budget } from '../lifecycle/budget.js';
-import type { MissingPart } from '../store/known-parts.js';
+import { refuseUnknownHosts, type MissingPart } from '../store/known-parts.js';
 import { deleteEach, requireDeleteAuthority } from './delete-each.js';
 import { eachSession, progressRules, type Outcomes, type Progressing, type SessionFailure } from './each-session.js';
 import { entriesAbout } from './erasures.js';
@@ -114,6 +114,7 @@ class Erasure {
   async #eraseAll(sessions: readonly FoundSession[]): Promise<void> {
     const parts = this.#parts;
     const request = this.#request;
+    if (sessions.some(({ hasUnnamedHosts }) => hasUnnamedHosts)) await refuseUnknownHosts(parts.given);
     for (const session of sessions) this.#seen.push(session);
     // Nobody's chat is closed for an erasure that would be refused.
     const admitted = await eachSession(sessions, {}, async (session) => {

@@ -55,11 +55,27 @@ export async function findMissing(
   given: readonly GivenPart[],
   { fresh }: { fresh: boolean },
 ): Promise<{ missing: KnownPart[]; forgotten: LogOwner[] }> {
-  const notes: MediumNotes[] = [];
-  for (const { journal } of given) if (journal) notes.push((await journal.medium.openToRead({ fresh })).notes);
+  const notes = await notesOf(given, { fresh });
   const present = await Promise.all(given.map(describe));
   const missing = notes.flatMap(partsIn).filter((known) => !present.some((part) => isSamePart(part, known)));
   return { missing: missing.reduce(withPart, []), forgotten: notes.flatMap(forgottenIn) };
+}
+
+/**
+ * Format 1 did not record which hosts a store is used with. Until the app has opened a session on it, any host that
+ * was not given may exist.
+ */
+export async function refuseUnknownHosts(given: readonly GivenPart[]): Promise<void> {
+  const notes = await notesOf(given, { fresh: true });
+  if (notes.some((one) => partsIn(one).length > 0)) return;
+  const accounted = new Set([...given.map(({ kind }) => kind), ...notes.flatMap(forgottenIn)]);
+  const unknown = (['archive', 'cache'] as const).filter((kind) => !accounted.has(kind));
+  if (unknown.length === 0) return;
+  throw new TansrSdkError(
+    'part_missing',
+    `These sessions were stored before parts recorded each other, and may also lie in the app's ${unknown.join(' or ')}. ` +
+      'Give that too. If the app has none, say so with forgetPart().',
+  );
 }
 
 /** Whether the part may hold sessions of that owner. A field that is left out stands for any. */
@@ -129,6 +145,12 @@ function withPart(parts: readonly KnownPart[], part: KnownPart): KnownPart[] {
     onlyScope: part.onlyScope === known.onlyScope ? known.onlyScope : null,
     onlyUser: part.onlyUser === known.onlyUser ? known.onlyUser : null,
   });
+}
+
+async function notesOf(given: readonly GivenPart[], reading: { fresh: boolean }): Promise<MediumNotes[]> {
+  const notes: MediumNotes[] = [];
+  for (const { journal } of given) if (journal) notes.push((await journal.medium.openToRead(reading)).notes);
+  return notes;
 }
 
 function partsIn(notes: MediumNotes): KnownPart[] {

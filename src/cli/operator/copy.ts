@@ -43,6 +43,10 @@ async function withTarget(
 async function copyBetween(source: Operator, target: Operator, options: CopyOptions): Promise<void> {
   const { dryRun = false, yes, ledgerOnly } = options;
   const { hosts, authorized } = source;
+  const isSealed = ({ description }: Operator): boolean | undefined =>
+    description.parts.find(({ part }) => part === 'store')?.sealed;
+  if (options.toDir !== undefined && !ledgerOnly && isSealed(source) && isSealed(target) === false)
+    throw usageError("The target's store is not encrypted, and the source's is. Copy into a new directory.");
   // It erases only what was erased before, so a nightly job must not stop for want of a terminal.
   if (!dryRun && !yes && canAsk()) {
     await confirmUntilSettled(async () => {

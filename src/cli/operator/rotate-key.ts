@@ -34,6 +34,6 @@ function rowsOf(part: string, { rewrapped, busy, failed }: KeyRotation): string[
   return [
     [part, 'rewrapped', count(rewrapped.length, 'session')],
     ...busy.map((sessionId) => [part, 'busy', sessionId]),
-    ...failed.map(({ sessionId, code }) => [part, 'failed', `${sessionId} [${code}]`]),
+    ...failed.map(({ sessionId, code, message }) => [part, 'failed', `${sessionId}: ${message} [${code}]`]),
   ];
 }
