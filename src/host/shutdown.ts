@@ -1,5 +1,6 @@
 import { hasCode, type ErrorCode } from '../errors.js';
 import { checkOptions, invalidOption } from '../input/options.js';
+import { processWide } from '../input/process-wide.js';
 import type { LogOwner } from '../journal/driver.js';
 import { storageFailed } from '../journal/faults.js';
 import { Budget, untilAborted } from '../lifecycle/budget.js';
@@ -48,7 +49,7 @@ const GRACE_SHARE = 2 / 3;
 const FORCED_MCP_SHARE = 1 / 3;
 
 /** A later call finds its deletes under way or done, where the disposed host could not do them again. */
-const deletesBegun = new WeakMap<object, Map<string, Promise<DeleteResult[]>>>();
+const deletesBegun = processWide('deletes begun', () => new WeakMap<object, Map<string, Promise<DeleteResult[]>>>());
 
 /**
  * Refuses new work, stops servers, closes and drains sessions, runs or awaits deletes, and disposes what is no longer held.

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { TansrSdkError } from '../errors.js';
+import { hasCode, TansrSdkError } from '../errors.js';
 import { checkOptions, identifier } from '../input/options.js';
+import { processWide } from '../input/process-wide.js';
 import { Budget } from '../lifecycle/budget.js';
 import { Serial } from '../lifecycle/serial.js';
 import { KEY_BYTES, type KeyProvider } from './key-source.js';
@@ -17,7 +18,7 @@ const KEYRING_TIMEOUT_MS = 15_000;
 const PASS_A_KEY = 'pass your own: `key: { id, bytes }`, with 32 random bytes from your secret store';
 
 /** Two media that share a `storeId` do not share a lock. */
-const creating = new Serial<string>();
+const creating = processWide('keyring entries', () => new Serial<string>());
 
 /** A random key for each medium, kept in the OS keyring. Nothing is touched until a medium needs the key. */
 export function keyringKey(options?: KeyringKeyOptions): KeyProvider {
@@ -64,6 +65,7 @@ async function ask(call: KeyringCall, budget: Budget): Promise<readonly number[]
   try {
     return await callKeyring(call, budget);
   } catch (cause) {
+    if (hasCode(cause, 'runtime_unsupported')) throw cause;
     const problem = budget.spent ? `did not answer within ${KEYRING_TIMEOUT_MS / 1000} s` : 'is missing or locked';
     throw unavailable(problem, cause);
   }

@@ -1,4 +1,4 @@
-import { TansrSdkError } from '../errors.js';
+import { knownAcrossCopies, TansrSdkError } from '../errors.js';
 import type { DrainOptions, Failure, Receipt } from './receipt.js';
 
 export interface Cleanup {
@@ -25,6 +25,10 @@ export class SdkLifecycleError<Result = unknown> extends TansrSdkError {
     this.receipt = receipt;
     this.failures = receipt.failures;
     Object.defineProperties(this, { cleanup: { value: cleanup }, result: { value: result } });
+  }
+
+  static {
+    knownAcrossCopies(this, 'lifecycle error');
   }
 }
 

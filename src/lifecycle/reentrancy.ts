@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { TansrSdkError } from '../errors.js';
+import { processWide } from '../input/process-wide.js';
 import type { Phase } from './receipt.js';
 import type { Scope } from './scope.js';
 
@@ -10,7 +11,7 @@ interface Frame {
   running: boolean;
 }
 
-const frames = new AsyncLocalStorage<Frame | undefined>();
+const frames = processWide('frames', () => new AsyncLocalStorage<Frame | undefined>());
 
 /** Runs the app's own code as part of a scope's work, so that it cannot wait for that scope unnoticed. */
 export async function runInside<T>(scope: Scope, phase: Phase, code: () => T | PromiseLike<T>): Promise<T> {

@@ -1,4 +1,4 @@
-import { TansrSdkError } from '../errors.js';
+import { knownAcrossCopies, TansrSdkError } from '../errors.js';
 import type { ModelErrorEvent } from './client.js';
 
 const REFUSALS = new Set(['invalid_request', 'context_length_exceeded', 'content_filtered']);
@@ -16,5 +16,9 @@ export class ModelError extends TansrSdkError {
     this.kind = failure.kind;
     this.status = failure.status;
     this.refused = REFUSALS.has(failure.kind);
+  }
+
+  static {
+    knownAcrossCopies(this, 'model error');
   }
 }

@@ -5,6 +5,7 @@ import type { Parts } from '../host/parts.js';
 import { deletePending } from '../host/recorded.js';
 import { frozenJson } from '../input/json.js';
 import { checkOptions, invalidOption, text, type Rules } from '../input/options.js';
+import { processWide } from '../input/process-wide.js';
 import { guarded, sessionNotFound } from '../journal/faults.js';
 import { Serial } from '../lifecycle/serial.js';
 import { settingsRules } from '../session/options.js';
@@ -20,7 +21,7 @@ export interface UpdateRequest extends SessionAddress, Everyone {
 const updateRules: Rules<UpdateRequest> = { ...addressRules, ...everyoneRules, title: text, meta: settingsRules.meta };
 
 /** So that two updates of one session in this process do not lose each other's fields. */
-const updates = new Serial<string>();
+const updates = processWide('updates', () => new Serial<string>());
 
 /** It does not count as a use of the session. */
 export async function update(parts: Parts, request: UpdateRequest): Promise<void> {

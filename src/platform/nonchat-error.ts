@@ -1,4 +1,4 @@
-import { TansrSdkError, type ErrorCode } from '../errors.js';
+import { knownAcrossCopies, TansrSdkError, type ErrorCode } from '../errors.js';
 
 export interface PlatformFailure {
   /** Absent where no answer came. */
@@ -28,5 +28,9 @@ export class PlatformNonchatError extends TansrSdkError {
     this.platformCode = failure.platformCode;
     this.outcomeUnknown = failure.outcomeUnknown;
     this.taskId = failure.taskId;
+  }
+
+  static {
+    knownAcrossCopies(this, 'non-chat error');
   }
 }

@@ -1,3 +1,4 @@
+import { processWide } from '../input/process-wide.js';
 import type { DrainOptions } from '../lifecycle/receipt.js';
 import { runOutside } from '../lifecycle/reentrancy.js';
 import type { Scope } from '../lifecycle/scope.js';
@@ -14,7 +15,7 @@ const CLOSING_WAIT_MS = 5000;
 /** Twice this, and the time that it takes to hear of an erasure, stay within ten seconds. */
 const EVICTION_MS = 2000;
 
-const byId = new Map<string, Set<OpenSession>>();
+const byId = processWide('open sessions', () => new Map<string, Set<OpenSession>>());
 
 export function rememberOpen(sessionId: string, open: OpenSession): void {
   const all = byId.get(sessionId) ?? new Set();

@@ -1,3 +1,4 @@
+import { processWide } from '../input/process-wide.js';
 import { guarded, leaseLost, sessionBusy } from '../journal/faults.js';
 import { thisProcess } from '../journal/presence.js';
 import type { BudgetOptions } from '../lifecycle/budget.js';
@@ -24,7 +25,7 @@ interface Holder {
   calls: number;
 }
 
-const holders = new WeakMap<SessionStore, Map<string, Holder>>();
+const holders = processWide('history holders', () => new WeakMap<SessionStore, Map<string, Holder>>());
 
 /** Excludes other leases on this store object, and through the store's `lease`, if it has one, everyone else. */
 export async function leaseHistory(

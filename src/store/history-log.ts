@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { TansrSdkError } from '../errors.js';
+import { processWide } from '../input/process-wide.js';
 import type { LogReader } from '../journal/log-reader.js';
 import type { LogWriter, NewRecord, RecordBatches } from '../journal/log-writer.js';
 import { Pacer } from '../lifecycle/pacer.js';
@@ -19,7 +20,10 @@ const RECORD_BYTES = 64 * 1024;
 const GUESSED_PROBES = 3;
 
 /** How the stored history ends, for each lease that has looked or written. */
-const ends = new WeakMap<LogWriter, { readonly total: number; readonly last: Message | undefined }>();
+const ends = processWide(
+  'history ends',
+  () => new WeakMap<LogWriter, { readonly total: number; readonly last: Message | undefined }>(),
+);
 
 /** Stores what `history` adds, at the cost of that alone; or all of it anew, if `rewritten`. */
 export async function writeHistory(log: LogWriter, history: readonly Message[], rewritten: boolean): Promise<void> {

@@ -5,6 +5,7 @@ import type { FoundSession } from '../../host/found-session.js';
 import { LeasedSession } from '../../host/leased-session.js';
 import type { Parts } from '../../host/parts.js';
 import { frozenJson } from '../../input/json.js';
+import { processWide } from '../../input/process-wide.js';
 import { writeTimeMs } from '../../journal/clock.js';
 import { guarded, sessionNotFound } from '../../journal/faults.js';
 import type { LogWriter, NewRecord } from '../../journal/log-writer.js';
@@ -26,7 +27,7 @@ import { idTaken, planImport, type ImportPlan } from './plan-import.js';
 /** As the store splits a large commit, so that reading a page costs about that page. */
 const RECORD_LENGTH = 64 * 1024;
 
-export const quotaOf: WeakMap<HostCore, Quota | undefined> = new WeakMap();
+export const quotaOf: WeakMap<HostCore, Quota | undefined> = processWide('quotas', () => new WeakMap());
 
 interface Storing {
   readonly parts: Parts;
