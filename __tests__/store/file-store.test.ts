@@ -91,7 +91,8 @@ test('any id is a session of its own, in a private directory below the store', a
   expect(readdirSync(join(dir, '..'))).toEqual(['store']);
   for (const name of ['.', ...readdirSync(dir, { recursive: true })]) {
     const stats = statSync(join(dir, name));
-    expect(stats.mode & 0o777).toBe(stats.isDirectory() ? 0o700 : 0o600);
+    // Windows has no modes: there, a file takes the access rules of the app's directory.
+    if (process.platform !== 'win32') expect(stats.mode & 0o777).toBe(stats.isDirectory() ? 0o700 : 0o600);
   }
   for (const id of ['', 'x'.repeat(257), '\ud83d']) expect(await outcomeOf(store.get(id))).toBe('invalid_options');
 });
