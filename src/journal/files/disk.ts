@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import { dirname } from 'node:path';
 import { systemCodeOf } from '../../errors.js';
+import { renamePastReaders } from './rename.js';
 
 // Calls that only touch the page cache are synchronous: a trip through the thread pool costs ten times the call, and
 // would queue behind syncs. Syncs and long reads, which wait for the device, never block the event loop.
@@ -112,7 +113,7 @@ export async function replaceFile(path: string, bytes: Uint8Array): Promise<void
   const staged = stagedPathOf(path);
   try {
     await writeSynced(staged, bytes); // Otherwise the name could outlive its bytes.
-    fs.renameSync(staged, path);
+    renamePastReaders(staged, path);
   } catch (error) {
     discard(staged);
     throw error;

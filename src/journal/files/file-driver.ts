@@ -13,6 +13,7 @@ import { blobPath, pathIn, readHeader, hasLog, sessionDirectory } from './layout
 import { FILES, listBlobs, sessionFiles, statSession, updatedAtOf, versionOf } from './layout.js';
 import { LineFile } from './line-file.js';
 import { FileLock } from './lock.js';
+import { openLogFile } from './log-name.js';
 import { OwnerIndex } from './owner-index.js';
 import { SharedLog } from './shared-log.js';
 
@@ -113,7 +114,7 @@ export class FileDriver implements JournalDriver {
     const directory = this.locationOf(sessionId);
     await this.#shared.sharedLog.beforeReading(directory);
     const location = pathIn(directory, 'log');
-    const fd = ifPresent(() => fs.openSync(location, 'r'));
+    const fd = openLogFile(location);
     if (fd === undefined) return undefined;
     let log: StoredLog | undefined;
     try {

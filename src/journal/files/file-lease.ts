@@ -9,6 +9,7 @@ import { writeSynced } from './disk.js';
 import { blobPath, FILES, pathIn, sessionFiles, versionOf } from './layout.js';
 import { LineFile, NEWLINE } from './line-file.js';
 import { FileLock } from './lock.js';
+import { renameOverLog, settleLogName, statLogFile } from './log-name.js';
 import type { OwnerIndex } from './owner-index.js';
 import type { SharedLog } from './shared-log.js';
 
@@ -57,6 +58,7 @@ export class FileLease implements DriverLease {
     if (!lock) return undefined;
     const lease = new FileLease(directory, lock, context);
     try {
+      if (!isNew) settleLogName(lease.#log);
       // If it fails, this session can still be erased, and every other write tries again first.
       await context.sharedLog.recover().catch(() => (lease.#isSharing = true));
       // What an interrupted create or remove has left.
@@ -173,6 +175,7 @@ export class FileLease implements DriverLease {
     await this.#index.unsettle(this.#directory);
     this.#requireLock();
     this.#forgetLog();
+    settleLogName(this.#log);
     ifPresent(() => fs.unlinkSync(this.#log));
     // Otherwise a crash could bring the log back without its header, which would read as damage.
     await syncDirectory(this.#directory);
@@ -190,7 +193,7 @@ export class FileLease implements DriverLease {
     try {
       await this.#stopSharing();
       if (!this.#lock.held) return;
-      const stays = statIfPresent(this.#log) ?? statIfPresent(pathIn(this.#directory, 'intent'));
+      const stays = statLogFile(this.#log) ?? statIfPresent(pathIn(this.#directory, 'intent'));
       if (this.#isAnnounced || !stays) this.#withdraw();
       if (stays) return;
       if (this.#dataFiles().length > 0) await this.remove();
@@ -228,7 +231,7 @@ export class FileLease implements DriverLease {
         return ino;
       });
       this.#requireLock();
-      fs.renameSync(staged, this.#log);
+      renameOverLog(staged, this.#log);
     } catch (error) {
       discard(staged);
       throw error;

@@ -4,6 +4,7 @@ import { sep } from 'node:path';
 import { LEDGER_ID, type StoredBlob, type StoredSession } from '../driver.js';
 import { ifPresent, readText, statIfPresent } from './disk.js';
 import { LineFile } from './line-file.js';
+import { openLogFile, statLogFile } from './log-name.js';
 
 /** The files of one session. It exists exactly while its log does. */
 export const FILES = {
@@ -56,12 +57,12 @@ export function listBlobs(directory: string): StoredBlob[] {
 }
 
 export function hasLog(directory: string): boolean {
-  return statIfPresent(pathIn(directory, 'log')) !== undefined;
+  return statLogFile(pathIn(directory, 'log')) !== undefined;
 }
 
 /** `undefined` if the session is gone; empty if its log is there without a header. */
 export function readHeader(directory: string): string | undefined {
-  return readText(pathIn(directory, 'header')) ?? (statIfPresent(pathIn(directory, 'log')) && '');
+  return readText(pathIn(directory, 'header')) ?? (statLogFile(pathIn(directory, 'log')) && '');
 }
 
 export async function statSession(directory: string): Promise<StoredSession | undefined> {
@@ -79,7 +80,7 @@ export async function statSession(directory: string): Promise<StoredSession | un
 }
 
 async function statLog(path: string): Promise<Pick<StoredSession, 'sizeBytes' | 'updatedAtMs'> | undefined> {
-  const fd = ifPresent(() => fs.openSync(path, 'r'));
+  const fd = openLogFile(path);
   if (fd === undefined) return undefined;
   try {
     const stats = fs.fstatSync(fd);

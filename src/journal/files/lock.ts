@@ -1,14 +1,9 @@
 import fs from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { TansrSdkError } from '../../errors.js';
-import { lazyImport } from '../../input/lazy-import.js';
+import { loadLocking, type Locking } from '../../input/native.js';
 import { Budget } from '../../lifecycle/budget.js';
 import { FILE_MODE, ifPresent, statIfPresent } from './disk.js';
-
-interface Locking {
-  tryLock(fd: number, options?: { shared: boolean }): boolean;
-  unlock(fd: number): void;
-}
 
 /** Beyond this, a missing directory is not a race but a fault, such as a dangling link. */
 const MOST_ATTEMPTS = 100;
@@ -19,8 +14,6 @@ const PROBE_MS = 2;
 const POLL_MS = 5;
 /** Long enough for the holder to wait out a keyring. */
 const WAIT_MS = 60_000;
-
-const loadLocks = lazyImport(() => import('fs-native-extensions'), 'fs-native-extensions');
 
 /** An OS lock on a file. It excludes other processes and descriptors, and dies with its process. */
 export class FileLock {
@@ -38,7 +31,7 @@ export class FileLock {
 
   /** `undefined` if it is held. `prepare` makes the file's directory, again if its last holder has just removed it. */
   static async take(path: string, prepare: () => void): Promise<FileLock | undefined> {
-    const native = (await loadLocks()).default as Locking;
+    const native = await loadLocking();
     const open = (): number => fs.openSync(path, fs.constants.O_RDWR | fs.constants.O_CREAT, FILE_MODE);
     for (let attempt = 1; ; attempt += 1) {
       prepare();
@@ -70,7 +63,7 @@ export class FileLock {
 
   /** Whether anyone has it now. Creates nothing. */
   static async isTaken(path: string): Promise<boolean> {
-    const native = (await loadLocks()).default as Locking;
+    const native = await loadLocking();
     const fd = ifPresent(() => fs.openSync(path, 'r'));
     if (fd === undefined) return false;
     try {
