@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, jest, test } from '@jest/globals';
-import { coreOf } from '../../src/host/registry.js';
+import { coreOf } from '../support/core-of.js';
 import { image, machine, sha256, turn } from '../support/archive.js';
 import { assistant, filesBelow } from '../support/basics.js';
 

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { replayArchive } from '../../src/archive-host/replay.js';
-import { coreOf } from '../../src/host/registry.js';
+import { coreOf } from '../support/core-of.js';
 import { Scope } from '../../src/lifecycle/scope.js';
 import { EventStream } from '../../src/session/event-stream.js';
 import { History } from '../../src/session/history.js';

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { promptCacheKeyOf } from '../../src/cache-host/relationship.js';
-import { coreOf } from '../../src/host/registry.js';
+import { coreOf } from '../support/core-of.js';
 import { scriptedModel } from '../../src/testing/index.js';
 import { assistant } from '../support/basics.js';
 import { runScript } from '../support/fixture-process.js';

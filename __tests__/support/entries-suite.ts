@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { afterEach, expect, jest, test } from '@jest/globals';
-import { coreOf } from '../../src/host/registry.js';
+import { coreOf } from './core-of.js';
 import { assistant, gate } from './basics.js';
 import { media } from './media.js';
 import { outcomeOf, textsOf, world } from './world.js';

@@ -40,7 +40,7 @@ export async function listSessions(core: HostCore, request: ListRequest = {}): P
 }
 
 /** The sessions that the request covers, in any order. It does not ask `authorize`. */
-export async function entriesFor(core: HostCore, request: ListRequest): Promise<JournalEntry[]> {
+async function entriesFor(core: HostCore, request: ListRequest): Promise<JournalEntry[]> {
   const isIdle = idleTest(request.idleSince);
   return (await core.journal.list()).filter((entry) => {
     const owner = ownerIn(entry);

@@ -1,4 +1,4 @@
-import { portsOf, type HostList, type HostPort, type SessionHost } from '../session/hosts.js';
+import { portsOf, type HostList, type HostPort } from '../session/hosts.js';
 import type { HostBase } from './base.js';
 import type { HostCore } from './core.js';
 
@@ -10,10 +10,6 @@ export interface PortOnHost extends HostPort {
 /** For hosts that have passed their rule. */
 export function basesOf(hosts: HostList | undefined): HostBase[] {
   return (portsOf(hosts) as PortOnHost[]).map(({ base }) => base);
-}
-
-export function coreOf(host: SessionHost): HostCore {
-  return basesOf([host])[0] as HostCore;
 }
 
 export function isCore(base: HostBase): base is HostCore {

@@ -126,7 +126,7 @@ export function answersCall(block: Block): boolean {
 }
 
 /** The outline of `ProviderOptions`. Whether its values are JSON is checked where they are copied. */
-export const providerOptionsRule: Rule = (value, path) => {
+const providerOptionsRule: Rule = (value, path) => {
   record(value, path);
   for (const [name, options] of Object.entries(value as object)) optionalRecord(options, `${path}.${name}`);
 };
