@@ -232,6 +232,27 @@ test('a run in progress writes nothing back after an erasure, and the next one s
   expect(await session.getItems()).toEqual([prompt('hello')]);
 });
 
+test.each([
+  ['is the first', [], () => {}],
+  ['shares its session with a page that reads it', [prompt('earlier')], (session) => session.getItems()],
+])('a run that %s stores nothing after an erasure', async (_, earlier, afterwards) => {
+  const hosts = handle();
+  const session = createAgentsSession(hosts, ada);
+  await session.addItems(earlier);
+  let erasure;
+  const model = {
+    async getResponse() {
+      erasure = await hosts.erase({ endUserId: 'ada' });
+      await afterwards(session);
+      return { usage: new Usage(), output: [reply('about the secret')] };
+    },
+  };
+  const running = new Runner({ tracingDisabled: true }).run(new Agent({ name: 'a', model }), 'secret', { session });
+  expect(await outcomeOf(running)).toBe('session_erased');
+  expect(erasure).toMatchObject({ complete: true, erased: ['chat'] });
+  expect((await hosts.list({ all: true })).sessions).toEqual([]);
+});
+
 test("a history of our own loop is read without its refusal's mark", async () => {
   const hosts = handle();
   const own = await hosts.open(ada);

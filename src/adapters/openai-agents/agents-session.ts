@@ -2,7 +2,8 @@ import {
   RunState,
   type Agent,
   type AgentInputItem,
-  type Session,
+  type RunContext,
+  type RunContextAwareSession,
   type SessionHistoryRewriteArgs,
   type SessionHistoryTransactionArgs,
 } from '@openai/agents';
@@ -22,10 +23,10 @@ export type AgentsSessionOptions = Address;
 type AnyAgent = Agent<any, any>;
 
 /** A `Session` of `@openai/agents`. What a call has written is durable when it resolves. */
-export interface AgentsSession extends Session {
-  replaceHistoryWithCompaction(items: AgentInputItem[]): Promise<void>;
+export interface AgentsSession extends RunContextAwareSession {
+  replaceHistoryWithCompaction(items: AgentInputItem[], run?: RunContext): Promise<void>;
   applyHistoryMutations(args: SessionHistoryRewriteArgs): Promise<void>;
-  applyHistoryTransaction(args: SessionHistoryTransactionArgs): Promise<void>;
+  applyHistoryTransaction(args: SessionHistoryTransactionArgs, run?: RunContext): Promise<void>;
   /** Keeps a run that waits for approvals, until it is taken or the conversation goes on without it. */
   saveRunState(state: { toString(): string }): Promise<void>;
   /** The waiting run, to show what it asks for. `agent` is the one that the run began with. */
@@ -34,13 +35,15 @@ export interface AgentsSession extends Session {
   takeRunState<Context, Root extends AnyAgent>(agent: Root): Promise<RunState<Context, Root> | undefined>;
 }
 
-/** It holds nothing between calls, so it needs no closing. The first write creates the conversation. */
+/** It holds nothing between calls, so it needs no closing. The first run or write creates the conversation. */
 export function createAgentsSession(hosts: Hosts, options: AgentsSessionOptions): AgentsSession {
   checkHandle(hosts, 'createAgentsSession');
   checkRequest('createAgentsSession', options);
   const address = { ...options };
   /** Whether the run in progress may be carrying stored items, which it must not write back after an erasure. */
   let hasSeenIt = false;
+  /** The runs that have seen it. Unlike the above, no later read makes one forget that. */
+  const runs = new WeakSet<RunContext>();
 
   async function read(): Promise<readonly Message[]> {
     const history = await readHistory(hosts, address);
@@ -48,23 +51,33 @@ export function createAgentsSession(hosts: Hosts, options: AgentsSessionOptions)
     return history ?? [];
   }
 
-  async function write(work: (held: HeldSession) => Promise<void>): Promise<void> {
-    const take = hasSeenIt ? withStoredSession : withSession;
+  /** The runner stores a prompt only with its reply. An erasure in between must find a conversation to end. */
+  async function readFor(run: RunContext): Promise<readonly Message[]> {
+    const history = await read();
+    if (!hasSeenIt) await write(async () => {}, run);
+    runs.add(run);
+    return history;
+  }
+
+  async function write(work: (held: HeldSession) => Promise<void>, run?: RunContext): Promise<void> {
+    const take = hasSeenIt || (run && runs.has(run)) ? withStoredSession : withSession;
     if (!(await take(hosts, address, (held) => work(held).then(() => true)))) throw erasedMeanwhile();
     hasSeenIt = true;
   }
 
   return {
+    acceptsRunContext: true,
+
     getSessionId: async () => address.sessionId,
 
-    async getItems(limit) {
-      const items = itemsOf(await read());
+    async getItems(limit, run) {
+      const items = itemsOf(await (run ? readFor(run) : read()));
       return thawed(limit === undefined ? items : items.slice(Math.max(items.length - limit, 0)));
     },
 
-    async addItems(items) {
+    async addItems(items, run) {
       const messages = messagesOf(items);
-      if (messages.length > 0) await write((held) => held.append(messages));
+      if (messages.length > 0) await write((held) => held.append(messages), run);
     },
 
     popItem: () =>
@@ -78,9 +91,9 @@ export function createAgentsSession(hosts: Hosts, options: AgentsSessionOptions)
       await withStoredSession(hosts, address, (held) => held.replace([]));
     },
 
-    async replaceHistoryWithCompaction(items) {
+    async replaceHistoryWithCompaction(items, run) {
       const copy = itemsOf(messagesOf(items));
-      await write((held) => replaceItems(held, itemsOf(held.messages()), copy));
+      await write((held) => replaceItems(held, itemsOf(held.messages()), copy), run);
     },
 
     async applyHistoryMutations(args) {
@@ -91,7 +104,7 @@ export function createAgentsSession(hosts: Hosts, options: AgentsSessionOptions)
       });
     },
 
-    applyHistoryTransaction: async (args) => write(prepareTransaction(args)),
+    applyHistoryTransaction: async (args, run) => write(prepareTransaction(args), run),
 
     async saveRunState(state) {
       if (!isRunState(state)) throw invalid('saveRunState', "takes a result's state");
