@@ -38,7 +38,10 @@ export async function linkParts(given: readonly GivenPart[]): Promise<void> {
     const others = present.filter(({ kind }) => kind !== journal.owner);
     const link = (notes: MediumNotes): MediumNotes => ({
       ...notes,
-      parts: others.reduce(withPart, partsIn(notes)),
+      parts: others.reduce(
+        withPart,
+        partsIn(notes).filter((known) => !others.some((other) => replacesCache(other, known))),
+      ),
       forgotten: forgottenIn(notes).filter((kind) => !others.some((other) => other.kind === kind)),
     });
     const { notes } = await journal.medium.openToRead();
@@ -129,10 +132,19 @@ async function describe({ kind, journal, defaultOwner }: GivenPart): Promise<Kno
   };
 }
 
-/** One that was made anew in the same place has replaced the old. An app's own store cannot be told from another. */
+/** A cache may be cleared at any time, so an app that starts a new one in its place does not miss the old. */
+function replacesCache(part: KnownPart, known: KnownPart): boolean {
+  const isAnew = part.location === known.location && part.storeId !== known.storeId;
+  return isAnew && part.kind === 'cache' && known.kind === 'cache';
+}
+
+/**
+ * Its place does not tell: where a volume is not mounted, the first write makes an empty part there, and the old one
+ * still has everything. An app's own store cannot be told from another.
+ */
 function isSamePart(part: KnownPart & { isAbsent?: true }, known: KnownPart): boolean {
   if (part.kind !== known.kind || part.isAbsent) return false;
-  return part.storeId === known.storeId || part.location === known.location || !part.location || !known.location;
+  return part.storeId === known.storeId || !part.location || !known.location;
 }
 
 function withPart(parts: readonly KnownPart[], part: KnownPart): KnownPart[] {

@@ -71,12 +71,20 @@ function describe(result: CopyResult, dryRun: boolean): string[] {
     ...dropped.map((id) => [id, 'left out', 'the ledger says that it was erased, yet the source has it']),
     ...rowsOfUndone(result),
   ];
-  const lacking = missing.filter(({ side }) => side === 'target').map(({ part }) => part);
+  const inTarget = missing.filter(({ side }) => side === 'target');
+  const lacking = inTarget.filter(({ location }) => location === undefined).map(({ part }) => part);
   return [
     ...table(rows),
     `${dryRun ? 'Would copy' : 'Copied'} ${count(copied.length, 'session')} and ${ledgerEntries} of the ledger's entries; ` +
       `${unchanged.length} unchanged, ${erased.length} erased, ${failed.length} failed.`,
     ...describeMissing(missing.filter(({ side }) => side === 'source')),
+    ...inTarget
+      .filter(({ location }) => location !== undefined)
+      .map(
+        ({ part, location }) =>
+          `Not reached: the ${part} that the target had at ${location}. Put it back, or use --to-config. ` +
+          `If it is gone for good, run \`tansr-hosts forget-part ${part}\` on the target.`,
+      ),
     ...lacking.map((part) => `The target has no ${part} here. Make a directory ${part}/ in it, or use --to-config.`),
     ...(complete ? [] : ['Not complete.']),
   ];
