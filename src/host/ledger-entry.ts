@@ -40,6 +40,8 @@ export interface EntryBody extends Pick<LedgerEntry, 'at' | 'kind' | 'reason' | 
   /** Set where the entry is about all that a person had. */
   readonly about?: HashedPerson;
   readonly sessions: readonly HashedSession[];
+  /** Of an erasure that went by idle time: no session had been used after this, in milliseconds since 1970. */
+  readonly idleSinceMs?: number;
   /** The holds that it places or lifts. */
   readonly holdIds?: readonly string[];
 }

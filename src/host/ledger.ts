@@ -20,7 +20,10 @@ export interface NewEntry {
   readonly sessions: readonly (Subject | HashedSession)[];
   readonly about?: Partial<Owner> & { readonly endUserId: string };
   readonly complete?: boolean;
+  readonly idleSinceMs?: number;
   readonly holdIds?: readonly string[];
+  /** Where the sessions were hashed by an entry that came from another ledger. */
+  readonly hashKey?: string;
 }
 
 /** Longer than the lease that a killed replica keeps by default. */
@@ -65,7 +68,8 @@ export class Ledger {
   }
 
   async append({ sessions, about, parts, reason, ...rest }: NewEntry): Promise<LedgerEntry | undefined> {
-    return this.#write(async (log, hashKey) => {
+    return this.#write(async (log, ownKey) => {
+      const { hashKey = ownKey } = rest;
       const hashes = new Hashes(hashKey);
       const erasedFrom = new Set(parts);
       const [entry] = await appendTo(log, [

@@ -40,10 +40,12 @@ export class Tombstones {
 
   /**
    * An erasure took it, or took all that its owner had after it was created. The second covers what had been purged by
-   * then, and lives on in a backup. A person who comes back starts sessions that are newer.
+   * then, and lives on in a backup. A person who comes back starts sessions that are newer. And an erasure by idle
+   * time does not cover a session that is known to have been used later: it took an old copy, such as a backup's.
    */
-  isErased(subject: Subject, createdAtMs: number): boolean {
-    if (this.naming(subject, 'erasure').length > 0) return true;
+  isErased(subject: Subject, createdAtMs: number, usedAtMs = 0): boolean {
+    if (this.naming(subject, 'erasure').some(({ idleSinceMs = Infinity }) => Math.round(usedAtMs) <= idleSinceMs))
+      return true;
     return [...this.#keys.values()].some(({ hashes, byPerson }) => {
       const person = subject.owner && hashes.person(subject.owner);
       const covers = ({ kind, complete, about, at }: EntryBody): boolean =>

@@ -2,8 +2,9 @@ import { hasCode } from '../errors.js';
 import { deleteSettingsRules, type DeleteSettings } from '../host/delete-request.js';
 import { deleteAcross, refuseIfHeld, type Deleted } from '../host/deletion.js';
 import { PART_NAMES, type FoundSession } from '../host/found-session.js';
-import type { HashedSession, LedgerEntry, Subject } from '../host/ledger-entry.js';
+import { Hashes, type HashedSession, type LedgerEntry, type Subject } from '../host/ledger-entry.js';
 import { Ledger } from '../host/ledger.js';
+import { millisecondsOf } from '../host/options.js';
 import type { Parts } from '../host/parts.js';
 import { selectionRules, type Selection } from '../host/selection.js';
 import { boolean, checkOptions, invalidOption, type Rules } from '../input/options.js';
@@ -12,7 +13,7 @@ import { Budget } from '../lifecycle/budget.js';
 import { refuseUnknownHosts, type MissingPart } from '../store/known-parts.js';
 import { deleteEach, requireDeleteAuthority } from './delete-each.js';
 import { eachSession, progressRules, type Outcomes, type Progressing, type SessionFailure } from './each-session.js';
-import { entriesAbout } from './erasures.js';
+import { entriesAbout, mentionsOf } from './erasures.js';
 import { sweep } from './purge.js';
 import { reasonText } from './reason.js';
 
@@ -52,6 +53,9 @@ const CLOSE_WAIT_MS = 20_000;
 const BUSY_POLL_MS = 50;
 /** A person who keeps starting sessions is reported, not chased for ever. */
 const MOST_ROUNDS = 4;
+/** `idleSince` may be another machine's now. */
+const CLOCK_SKEW_MS = 60_000;
+const EARLIEST_MS = Date.UTC(2000, 0);
 
 export async function erase(parts: Parts, request: EraseRequest): Promise<EraseResult> {
   checkOptions('erase', request, eraseRules);
@@ -59,8 +63,23 @@ export async function erase(parts: Parts, request: EraseRequest): Promise<EraseR
   if (!sessionIds && endUserId === undefined && idleSince === undefined) {
     throw invalidOption('erase', 'needs endUserId, sessionIds or idleSince');
   }
+  const idleSinceMs = idleSince === undefined ? 0 : millisecondsOf(idleSince);
+  if (idleSinceMs > Date.now() + CLOCK_SKEW_MS)
+    throw invalidOption(
+      'erase.idleSince',
+      'lies in the future, and would take sessions that are in use. Subtract the age',
+    );
+  if (idleSinceMs > 0 && idleSinceMs < EARLIEST_MS)
+    throw invalidOption(
+      'erase.idleSince',
+      'looks like an age, or like seconds. Give Date.now() less the age in milliseconds',
+    );
   requireDeleteAuthority(parts, 'erase', request);
   return parts.runToItsEnd('erase', () => new Erasure(parts, { ...request }).run());
+}
+
+function identityOf({ sessionId, incarnation }: FoundSession): string {
+  return JSON.stringify([sessionId, incarnation]);
 }
 
 class Erasure {
@@ -69,7 +88,9 @@ class Erasure {
   readonly #ledger: Ledger;
   /** The same for a second run of this erasure, though its `idleSince` has moved. */
   readonly #job: string;
-  readonly #outcomes: Outcomes<Deleted> = { results: [], busy: [], held: [], failed: [] };
+  readonly #outcomes: Omit<Outcomes<Deleted>, 'results'> = { busy: [], held: [], failed: [] };
+  /** Each once, by `identityOf`, however many rounds it took. */
+  readonly #taken = new Map<string, FoundSession>();
   readonly #seen: FoundSession[] = [];
 
   constructor(parts: Parts, request: EraseRequest) {
@@ -86,21 +107,30 @@ class Erasure {
 
   async run(): Promise<EraseResult> {
     const { dryRun } = this.#request;
-    const { results, busy, held, failed } = this.#outcomes;
+    const { busy, held, failed } = this.#outcomes;
     await this.#ledger.read();
     let left = await this.#untried();
     for (let round = 1; left.length > 0 && round <= MOST_ROUNDS; round += 1) {
       await this.#eraseAll(left);
       left = dryRun ? [] : await this.#untried();
     }
-    busy.push(...left.map(({ sessionId }) => sessionId));
+    for (const session of left) this.#giveUp(session);
     if (!dryRun) await sweep(this.#parts);
 
     const missing = await this.#parts.missing(this.#request, this.#seen);
     const complete = busy.length + held.length + failed.length + missing.length === 0;
-    const erased = [...new Set(results.map(({ session }) => session.sessionId))];
+    const erased = [...new Set(Array.from(this.#taken.values(), ({ sessionId }) => sessionId))];
     const entry = await this.#record(complete);
     return { complete, erased, held, busy, failed, ...(missing.length > 0 && { missing }), entry };
+  }
+
+  /** It is there after the last round: a new session of the person's, or one that a delete has not removed. */
+  #giveUp(session: FoundSession): void {
+    const { sessionId } = session;
+    const message = 'It is still stored after its delete. The store must remove it from get() and list().';
+    if (this.#taken.delete(identityOf(session)))
+      this.#outcomes.failed.push({ sessionId, code: 'storage_failed', message });
+    else this.#outcomes.busy.push(sessionId);
   }
 
   /** What is there now, and has not been given up on. */
@@ -169,7 +199,7 @@ class Erasure {
     failed = [],
   }: Partial<Outcomes<Deleted>> & Pick<Outcomes<Deleted>, 'results'>): void {
     const outcomes = this.#outcomes;
-    for (const one of results) outcomes.results.push(one);
+    for (const { session } of results) this.#taken.set(identityOf(session), session);
     for (const one of busy) outcomes.busy.push(one);
     for (const one of held) outcomes.held.push(one);
     for (const one of failed) outcomes.failed.push(one);
@@ -183,19 +213,50 @@ class Erasure {
     const lastErasure = earlier.findLast(({ kind }) => kind === 'erasure');
     if (dryRun) return lastErasure ?? null;
 
-    const subjects = this.#outcomes.results.map(({ session }) => this.#ledger.subjectOf(session));
+    const subjects = Array.from(this.#taken.values(), (session) => this.#ledger.subjectOf(session));
     const { unrecorded, hasNote } = await this.#unrecorded(subjects);
     const sessions = [...subjects, ...unrecorded];
     // What an earlier purge or a part of an erasure took becomes final, in backups too, by an entry that says so.
     const isOwed = complete && earlier.length > 0 && !(lastErasure?.complete && lastErasure === earlier.at(-1));
     const about = isWholePerson ? { endUserId, applicationScopeId: this.#scope } : undefined;
     const parts = this.#parts.given.map(({ kind }) => kind);
+    const idleSinceMs = idleSince === undefined ? undefined : millisecondsOf(idleSince);
     const entry =
       sessions.length > 0 || isOwed
-        ? await this.#ledger.append({ kind: 'erasure', reason, parts, sessions, about, complete })
+        ? await this.#ledger.append({ kind: 'erasure', reason, parts, sessions, about, complete, idleSinceMs })
         : lastErasure;
     if (hasNote && this.#outcomes.failed.length === 0) await this.#ledger.dropNote(this.#job);
-    return entry ?? null;
+    const ofPurged = complete && idleSince === undefined ? await this.#recordPurged() : undefined;
+    return entry ?? ofPurged ?? null;
+  }
+
+  /** A backup keeps what was purged, until an erasure names it. Of a named session that is gone, only the ledger knows. */
+  async #recordPurged(): Promise<LedgerEntry | undefined> {
+    const { sessionIds, reason, all, endUserId = this.#parts.hostsOwn.endUserId } = this.#request;
+    if (!sessionIds) return undefined;
+    const isAnonymous = !all && endUserId === null;
+    const entries = await this.#ledger.read();
+    const erasures = entries.filter(({ body }) => body.kind === 'erasure');
+    const named = new Set(erasures.flatMap(({ body }) => body.sessions.map(({ incarnation }) => incarnation)));
+    const found = new Set(this.#seen.map(({ sessionId }) => sessionId));
+    const deletes = entries.filter(({ body }) => body.kind === 'delete');
+    const byKey = new Map<string, HashedSession[]>();
+    for (const sessionId of new Set(sessionIds)) {
+      if (found.has(sessionId)) continue;
+      const owed = mentionsOf(this.#parts, deletes, { ...this.#request, sessionId })
+        .flatMap(({ entry, sessions }) => sessions.map((session) => ({ hashKey: entry.body.hashKey, session })))
+        .filter(({ hashKey, session }) => !isAnonymous || session.person === new Hashes(hashKey).of('person', null))
+        .filter(
+          ({ session }) => session.incarnation && !named.has(session.incarnation) && named.add(session.incarnation),
+        );
+      if (owed.length > 0) await this.#parts.authorize('delete', { ...this.#request, sessionId });
+      for (const { hashKey, session } of owed) byKey.set(hashKey, [...(byKey.get(hashKey) ?? []), session]);
+    }
+    const parts = this.#parts.given.map(({ kind }) => kind);
+    let entry: LedgerEntry | undefined;
+    for (const [hashKey, sessions] of byKey)
+      entry = await this.#ledger.append({ kind: 'erasure', reason, parts, sessions, complete: true, hashKey });
+    return entry;
   }
 
   /** The sessions that a killed run of this erasure has taken, and that no entry tells of. */

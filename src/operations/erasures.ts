@@ -1,4 +1,5 @@
 import { Hashes, isSamePerson, toLedgerEntry, type HashedSession, type LedgerEntry } from '../host/ledger-entry.js';
+import type { StoredEntry } from '../host/ledger-entry.js';
 import { Ledger } from '../host/ledger.js';
 import { callerRules, type Caller } from '../host/options.js';
 import type { Parts } from '../host/parts.js';
@@ -27,17 +28,26 @@ export async function erasures(parts: Parts, request: ErasuresRequest = {}): Pro
 
 /** Oldest first. Each counts only the sessions that were asked about. It does not ask `authorize`. */
 export async function entriesAbout(parts: Parts, request: Selection & ErasuresRequest): Promise<LedgerEntry[]> {
-  const { hostsOwn } = parts;
+  const mentions = mentionsOf(parts, await new Ledger(parts).read(), request);
+  return mentions.map(({ entry, sessions }) => toLedgerEntry(entry, sessions.length));
+}
+
+/** The entries about what was asked, each with those of its sessions. */
+export function mentionsOf(
+  { hostsOwn }: Parts,
+  entries: readonly StoredEntry[],
+  request: Selection & ErasuresRequest,
+): { entry: StoredEntry; sessions: HashedSession[] }[] {
   const { sessionId, all, endUserId = hostsOwn.endUserId ?? undefined } = request;
   const { applicationScopeId = hostsOwn.applicationScopeId ?? (all ? undefined : null) } = request;
-  return (await new Ledger(parts).read()).flatMap((entry) => {
+  return entries.flatMap((entry) => {
     const { hashKey, about, sessions } = entry.body;
     const hashes = new Hashes(hashKey);
     const person = hashes.person({ applicationScopeId, endUserId: endUserId ?? null });
     const session = sessionId === undefined ? undefined : hashes.of('session', sessionId);
     const isTheirs = (one: Partial<HashedSession>): boolean =>
       isSamePerson(endUserId === undefined ? { ...one, person: person.person } : one, person);
-    const { length } = sessions.filter((one) => isTheirs(one) && one.session === (session ?? one.session));
-    return length > 0 || (about && !session && isTheirs(about)) ? [toLedgerEntry(entry, length)] : [];
+    const asked = sessions.filter((one) => isTheirs(one) && one.session === (session ?? one.session));
+    return asked.length > 0 || (about && !session && isTheirs(about)) ? [{ entry, sessions: asked }] : [];
   });
 }

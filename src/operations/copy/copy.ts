@@ -129,6 +129,8 @@ class Pass {
       dryRun,
     };
 
+    await ledgers.readUse(source, sessions);
+    await ledgers.readUse(target, inTarget);
     const isErased = (session: FoundSession): boolean => ledgers.erasedParts(session).length > 0;
     // Damage may have taken all that says whose it is.
     const doomed = inTarget.filter(
@@ -154,7 +156,7 @@ class Pass {
     const unredacted = await this.#findUnredacted(copying, [...staying.values()], ends);
     // A part that the target's handle lacks may have anything.
     const news = ledgers
-      .trueOf({ erasure: unerased, redaction: unredacted })
+      .trueOf({ erasure: [...unerased, ...ledgers.spared([...sessions, ...inTarget])], redaction: unredacted })
       .filter((entry) => !isRemoval(entry) || unseen.length + unerased.filter((one) => !one.incarnation).length === 0);
     if (!dryRun) await sweep(target);
     if (!dryRun) await new Ledger(target).merge(news);

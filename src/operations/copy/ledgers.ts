@@ -4,6 +4,8 @@ import { Ledger } from '../../host/ledger.js';
 import type { Parts } from '../../host/parts.js';
 import { Tombstones } from '../../host/tombstones.js';
 import type { LogOwner } from '../../journal/driver.js';
+import { untilDamage } from '../../journal/faults.js';
+import { unwrapped } from '../../store/built-in.js';
 import { changeHolds, readHolds, type StoredHold } from '../../store/legal-holds.js';
 
 type Side = 'source' | 'target';
@@ -14,10 +16,13 @@ export class Ledgers {
   readonly news: readonly StoredEntry[];
   readonly #all: readonly StoredEntry[];
   readonly #says: Record<Side, Tombstones>;
+  readonly #inTarget: ReadonlySet<string>;
+  /** Of the sessions that an erasure names, by `keyOf`. */
+  readonly #usedAtMs = new Map<string, number>();
 
   private constructor(source: readonly StoredEntry[], target: readonly StoredEntry[]) {
-    const known = new Set(target.map(({ body }) => body.id));
-    this.news = source.filter(({ body }) => !known.has(body.id));
+    this.#inTarget = new Set(target.map(({ body }) => body.id));
+    this.news = source.filter(({ body }) => !this.#inTarget.has(body.id));
     this.#all = [...target, ...this.news];
     this.#says = { source: new Tombstones(source), target: new Tombstones(target) };
   }
@@ -31,11 +36,33 @@ export class Ledgers {
     return this.#all.filter(isRemoval).length;
   }
 
+  /**
+   * Learns which of these have been used since an erasure by idle time that names them. Only the time in a record of
+   * ours shows that: a file's, or that of an app's own store, may be the time of a restore.
+   */
+  async readUse(parts: Parts, sessions: readonly FoundSession[]): Promise<void> {
+    const isByIdleTime = (session: FoundSession): boolean =>
+      Object.values(this.#says).some((side) =>
+        side.naming(session, 'erasure').some(({ idleSinceMs = Infinity }) => session.lastUsedAtMs > idleSinceMs),
+      );
+    for (const session of sessions.filter(isByIdleTime)) {
+      const journal = session.holdings.archive ? parts.journal('archive') : unwrapped(parts.store)?.journal;
+      const last = await untilDamage(async () => journal?.read(session.sessionId, (log) => log.last()));
+      this.#usedAtMs.set(keyOf(session), Math.max(last?.atMs ?? 0, this.#usedAtMs.get(keyOf(session)) ?? 0));
+    }
+  }
+
+  /** Those that an erasure names, and that stay because they have been used since. */
+  spared(sessions: readonly FoundSession[]): FoundSession[] {
+    return sessions.filter((session) => this.#usedAtMs.has(keyOf(session)) && this.erasedParts(session).length === 0);
+  }
+
   /** Each part by itself, since a host may keep an earlier session of that id. */
   erasedParts(session: FoundSession): LogOwner[] {
     const sides = Object.values(this.#says);
-    const { createdAtMs } = session;
-    return session.heldIn.filter((part) => sides.some((side) => side.isErased(subjectIn(session, part), createdAtMs)));
+    const isErased = (subject: Subject): boolean =>
+      sides.some((side) => side.isErased(subject, session.createdAtMs, this.#usedAtMs.get(keyOf(subject))));
+    return session.heldIn.filter((part) => isErased(subjectIn(session, part)));
   }
 
   /** Whether the source has recorded a delete of that part, after all that `session` has in it. */
@@ -90,7 +117,9 @@ export class Ledgers {
       const sessions = body.sessions.filter(({ incarnation }) => !spared.has(incarnation));
       // Under an id of its own, so that the whole entry can follow once it is true.
       const id = `${originOf(body)} ${hashes.of('share', ...sessions.map(({ session }) => session))}`;
-      return sessions.length > 0 ? [{ ...entry, body: { ...body, id, sessions, complete: false } }] : [];
+      return sessions.length > 0 && !this.#inTarget.has(id)
+        ? [{ ...entry, body: { ...body, id, sessions, complete: false } }]
+        : [];
     });
   }
 }
@@ -101,6 +130,10 @@ export function isRemoval({ body }: StoredEntry): boolean {
 
 function originOf({ id }: EntryBody): string {
   return id.split(' ')[0] as string;
+}
+
+function keyOf({ sessionId, incarnation }: Subject): string {
+  return JSON.stringify([sessionId, incarnation]);
 }
 
 function subjectIn(session: FoundSession, part: LogOwner): Subject {

@@ -123,7 +123,10 @@ function supersededParts(
   const isInTheWay = (part: LogOwner): boolean =>
     isAnother(here, there, part) ||
     (here.holdings[part] ? part === 'archive' && archiveBeganAt(here) !== archiveBeganAt(there) : isRedaction);
-  return there.heldIn.filter((part) => isInTheWay(part) && ledgers.wasPurged(there, part));
+  // A redaction that was killed may have taken the source's cache without a record. The target's may hide the text.
+  const isOwed = (part: LogOwner): boolean =>
+    part === 'cache' && isRedaction && !here.holdings.cache && !isAnother(here, there, part);
+  return there.heldIn.filter((part) => isOwed(part) || (isInTheWay(part) && ledgers.wasPurged(there, part)));
 }
 
 /** What a crash has left uneven is copied as it is: `repair` can mend it on either side. */
