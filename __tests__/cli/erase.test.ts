@@ -130,3 +130,12 @@ test('a hold on a mistyped id does not pass for protection', async () => {
     stdout: expect.stringContaining('Check the id'),
   });
 });
+
+test('a scope of which nothing is known is status 1, and one that has been emptied is not', async () => {
+  const { dir, erase } = await adaAndBob({ applicationScopeId: 'shop' });
+  for (const args of [erase('--idle', '30d'), ['verify', '--dir', dir], ['export', '-o', '-', '--dir', dir]])
+    expect(await cli([...args, '--scope', 'shpo'])).toMatchObject({ status: 1, stderr: expect.stringMatching(/shpo/) });
+  expect((await cli(['verify', '--dir', dir, '--end-user', 'adda'])).status).toBe(1);
+  await cliJson(erase('ada-1', 'ada-2', 'bob-1'));
+  expect(await cliJson(erase('--idle', '30d', '--scope', 'shop'))).toMatchObject({ complete: true });
+});

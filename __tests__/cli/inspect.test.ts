@@ -131,3 +131,9 @@ test('repair brings back a lost history as of its last rewrite, and marks a lost
   await cliJson(['repair', 'a', '--dir', dir]);
   expect((await store.get('a-repaired')).messages).toEqual([user('summary'), user(expect.stringContaining('lost'))]);
 });
+
+test('show prints nothing for a message without blocks', async () => {
+  const { dir, add } = app();
+  await add('a', { turns: [[user('hello'), { role: 'assistant', blocks: [] }]] });
+  expect((await cli(['show', 'a', '--dir', dir])).stdout).toMatch(/user:\n {2}hello\n$/);
+});

@@ -23,6 +23,7 @@ export function erase(ids: readonly string[], options: EraseOptions): Promise<vo
   return asOperator(options, async (operator) => {
     const parts = operator.description.parts.map(({ part }) => part);
     if (!dryRun) operator.requireBackendFor(parts);
+    if (ids.length === 0 && endUser === undefined) await operator.requireScope();
     const run = (dryRun: boolean): Promise<EraseResult> =>
       withProgress(dryRun ? 'Checking' : 'Erasing', (onProgress) =>
         operator.hosts.erase({ ...operator.select(ids), reason, dryRun, onProgress }),

@@ -107,10 +107,20 @@ export class Operator {
   /** After a typo, "not found" would be said of someone who does not exist, and believed of the one who was meant. */
   async requireEndUser(): Promise<void> {
     const { endUser } = this.#options;
-    if (endUser === undefined) return;
+    if (endUser === undefined) return this.requireScope();
     const { sessions } = await this.hosts.list({ ...this.select(), idleSince: undefined, limit: 1 });
     if (sessions.length === 0)
       throw commandError('session_not_found', `Nothing of the end user "${endUser}" is stored. Check the id.`);
+  }
+
+  /** With a mistyped scope, a nightly job would succeed for ever, and do nothing. */
+  async requireScope(): Promise<void> {
+    const { hosts, authorized, all, applicationScopeId } = this;
+    if (typeof applicationScopeId !== 'string') return;
+    const inScope = { ...authorized, applicationScopeId };
+    if ((await hosts.list({ ...inScope, all, limit: 1 })).sessions.length > 0) return;
+    if ((await hosts.erasures(inScope)).length > 0) return;
+    throw commandError('session_not_found', `Nothing is known of the scope "${applicationScopeId}". Check --scope.`);
   }
 
   has(part: Part): boolean {

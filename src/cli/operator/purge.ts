@@ -37,6 +37,7 @@ export function purge(named: readonly string[], options: PurgeOptions): Promise<
     const asked: Part[] = ['cache', ...(archive ? ['archive' as const] : []), ...(history ? ['store' as const] : [])];
     const parts = asked.filter((part) => operator.has(part));
     if (ids?.length !== 0) checkParts(operator, options, parts);
+    if (!ids) await operator.requireScope();
     let outcome = await run(operator, options, { ids, dryRun: dryRun || isAsking });
     if (isAsking) {
       await ask(outcome, parts);

@@ -35,6 +35,8 @@ function describe(session: Conversation): string[] {
 
 /** Indented, so that no stored text can pass for the start of another message. */
 function linesOf({ role, blocks }: ArchivedMessage): string[] {
+  // A framework's adapter keeps its own state in such a message.
+  if (blocks.length === 0) return [];
   const speaker = blocks.some((block) => block.t === 'tool_result') ? 'tool' : role;
   const lines = safeText(blocks.map(textFor).join('\n')).replaceAll('\t', '    ').split('\n');
   return ['', `${speaker}:`, ...lines.map((line) => `  ${line}`)];

@@ -5,6 +5,7 @@ import { describeFailure } from './outcome.js';
 export function verify(ids: readonly string[], options: OperatorOptions): Promise<void> {
   return asOperator(options, async (operator) => {
     await operator.find(ids);
+    await operator.requireEndUser();
     const result = await withProgress('Verifying', (onProgress) =>
       operator.hosts.verify({ ...operator.select(ids), onProgress }),
     );
