@@ -112,7 +112,8 @@ test('format 1 does not say which hosts there are, so an erasure needs each, or 
   const hosts = createHosts({ directory: root, key: testKey(), cache: false, authorize: () => true });
   const request = { sessionIds: ['sealed'], all: true };
   expect(await outcomeOf(hosts.erase(request))).toBe('part_missing');
-  await hosts.forgetPart({ part: 'cache' });
+  expect(await hosts.forgetPart({ part: 'cache' })).toEqual([{ part: 'cache' }]);
+  expect(await hosts.forgetPart({ part: 'cache' })).toEqual([]);
   expect(await hosts.erase(request)).toMatchObject({ complete: true, erased: ['sealed'] });
 });
 

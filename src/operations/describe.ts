@@ -2,7 +2,7 @@ import { callerRules, type Caller } from '../host/options.js';
 import type { Parts } from '../host/parts.js';
 import { checkOptions, invalidOption, oneOf, required } from '../input/options.js';
 import type { LogOwner } from '../journal/driver.js';
-import { forgetParts, type MissingPart } from '../store/known-parts.js';
+import { findUnknownHosts, forgetParts, type MissingPart } from '../store/known-parts.js';
 
 /** One of the parts that a handle was given. */
 export interface PartDescription {
@@ -71,8 +71,9 @@ export async function forgetPart(parts: Parts, request: ForgetRequest): Promise<
       throw invalidOption('forgetPart', 'needs a store or a host of ours, in which to record that');
     await parts.requireData();
     const missing = (await parts.missing(selection, await parts.findAll())).filter(({ part }) => part === request.part);
-    if (missing.length > 0 || !parts.given.some(({ kind }) => kind === request.part))
-      await forgetParts(parts.given, request.part);
+    if (missing.length === 0 && (await findUnknownHosts(parts.given)).includes(request.part))
+      missing.push({ part: request.part, location: undefined });
+    if (missing.length > 0) await forgetParts(parts.given, request.part);
     return missing;
   });
 }

@@ -68,11 +68,15 @@ export async function findMissing(
  * Format 1 did not record which hosts a store is used with. Until the app has opened a session on it, any host that
  * was not given may exist.
  */
-export async function refuseUnknownHosts(given: readonly GivenPart[]): Promise<void> {
+export async function findUnknownHosts(given: readonly GivenPart[]): Promise<LogOwner[]> {
   const notes = await notesOf(given, { fresh: true });
-  if (notes.some((one) => partsIn(one).length > 0)) return;
+  if (notes.some((one) => partsIn(one).length > 0)) return [];
   const accounted = new Set([...given.map(({ kind }) => kind), ...notes.flatMap(forgottenIn)]);
-  const unknown = (['archive', 'cache'] as const).filter((kind) => !accounted.has(kind));
+  return (['archive', 'cache'] as const).filter((kind) => !accounted.has(kind));
+}
+
+export async function refuseUnknownHosts(given: readonly GivenPart[]): Promise<void> {
+  const unknown = await findUnknownHosts(given);
   if (unknown.length === 0) return;
   throw new TansrSdkError(
     'part_missing',
