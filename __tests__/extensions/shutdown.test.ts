@@ -1,4 +1,5 @@
 import { EventEmitter, once } from 'node:events';
+import { setTimeout } from 'node:timers/promises';
 import { describe, expect, jest, test } from '@jest/globals';
 import { createHosts, installElectronQuit, installShutdownHooks, shutdown } from '../../src/extensions/index.js';
 import { createSession } from '../../src/index.js';
@@ -120,6 +121,7 @@ describe('installShutdownHooks', () => {
     await printed('streaming');
     child.kill('SIGINT');
     await printed('closing');
+    await setTimeout(600);
     child.kill('SIGINT');
     const { code, signal, stdout } = await ended;
     // A second signal that comes as the process is exiting ends it the usual way, which a shell also shows as 130.
@@ -127,6 +129,26 @@ describe('installShutdownHooks', () => {
     expect(stdout).toBe(`streaming\nclosing\n${status}\n`);
     expect(await storedIn(app)).toEqual(['hi', 'half a']);
   });
+
+  test.each([
+    ['other hooks finish first', 'more hooks', 143, /^$/],
+    ['the signal arrives twice, as under npm', 'echo', 143, /^$/],
+    ["the app does not catch a call's refusal", 'uncaught', 1, /host_closing/],
+  ])('a turn keeps its grace and is saved where %s', async (_, mishap, code, stderr) => {
+    const app = world();
+    const ended = await runScript('__tests__/fixtures/signalled-in-grace.mjs', [app.root, mishap]).ended;
+    expect(ended).toMatchObject({ code, stderr: expect.stringMatching(stderr) });
+    expect(await storedIn(app)).toEqual(['hi', 'half a reply']);
+  });
+
+  test.each([undefined, { graceMs: 5000 }, { hosts: undefined }])(
+    'given %j, hooks refuse to close nothing',
+    (given) => {
+      expect(() => installShutdownHooks(given)).toThrow('has nothing to close');
+      const electron = Object.assign(new EventEmitter(), { quit() {} });
+      expect(() => installElectronQuit(electron, { ...given, onIncomplete() {} })).toThrow('has nothing to close');
+    },
+  );
 
   const unsaved = (status) => new RegExp(`^@tansr/sdk: the shutdown ended as ${status} \\(.*two lines/.*\\n$`);
 

@@ -5,6 +5,7 @@ import { FORCED_SHUTDOWN, shutdownRules, type ShutdownOptions } from '../host/sh
 import { runShutdown, type ShutdownReceipt } from '../host/shutdown.js';
 import { callback, checkOptions, listOf, required, withMethods } from '../input/options.js';
 import { onSessionEnd, type QuitEvent } from './electron-windows.js';
+import { requireSomethingToClose } from './something-to-close.js';
 
 /** What is used of Electron's `app`. */
 export interface ElectronApp {
@@ -32,6 +33,7 @@ const windows = listOf(withMethods("Electron's window", 'on', 'removeListener'))
 export function installElectronQuit(app: ElectronApp, options: ElectronQuitOptions): () => void {
   withMethods("Electron's app", 'on', 'removeListener', 'quit')(app, 'installElectronQuit.app');
   checkOptions('installElectronQuit', options, { ...unforcedRules, windows, onIncomplete: required(callback) });
+  requireSomethingToClose('installElectronQuit', options);
   const settings = keepSessions(options);
   let state: 'watching' | 'cleaning' | 'done' = 'watching';
 

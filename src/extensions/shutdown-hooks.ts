@@ -1,7 +1,9 @@
 import { shutdownRules, type ShutdownOptions } from '../host/shutdown-options.js';
 import { shutdown, type ShutdownReceipt } from '../host/shutdown.js';
 import { callback, checkOptions } from '../input/options.js';
+import { processWide } from '../input/process-wide.js';
 import { Budget } from '../lifecycle/budget.js';
+import { requireSomethingToClose } from './something-to-close.js';
 
 export interface ShutdownHookOptions extends Omit<ShutdownOptions, 'forceSignal'> {
   /** For all of it. Default 23,000. */
@@ -14,6 +16,11 @@ const EXIT_CODES = { SIGINT: 130, SIGTERM: 143 } as const;
 /** Kubernetes kills after 30 seconds, and a failure must be reported before that. */
 const DEFAULT_TIMEOUT_MS = 23_000;
 const ON_RECEIPT_MS = 1000;
+/** Under `npm start` one Ctrl-C can arrive twice: from the terminal, and passed on by npm. */
+const ECHO_MS = 500;
+
+/** An app may install hooks more than once. The last to finish ends the process, for all of them. */
+const ending = processWide('shutdown hooks', () => ({ running: 0, hasFailed: false }));
 
 const { forceSignal: _forceSignal, ...hookRules } = shutdownRules;
 
@@ -23,9 +30,10 @@ const { forceSignal: _forceSignal, ...hookRules } = shutdownRules;
  */
 export function installShutdownHooks(options: ShutdownHookOptions): () => void {
   checkOptions('installShutdownHooks', options, { ...hookRules, onReceipt: callback });
-  const { onReceipt, timeoutMs = DEFAULT_TIMEOUT_MS, ...settings } = options ?? {};
+  requireSomethingToClose('installShutdownHooks', options);
+  const { onReceipt, timeoutMs = DEFAULT_TIMEOUT_MS, ...settings } = options;
   const forcing = new AbortController();
-  let hasBegun = false;
+  let begunAt: number | undefined;
 
   /** Gives what went wrong, unless the app knows. */
   const shutDown = async (): Promise<string | undefined> => {
@@ -37,18 +45,34 @@ export function installShutdownHooks(options: ShutdownHookOptions): () => void {
   };
 
   const onSignal = (signal: keyof typeof EXIT_CODES): void => {
-    if (hasBegun) return forcing.abort();
-    hasBegun = true;
-    // Until the exit: with nothing else to wait for, Node would end by itself, with code 0.
-    setInterval(() => {}, 60_000);
+    if (begunAt !== undefined) {
+      if (performance.now() - begunAt >= ECHO_MS) forcing.abort();
+      return;
+    }
+    begunAt = performance.now();
+    ending.running += 1;
+    keepProcessAlive();
     void shutDown()
       .catch(() => 'could not begin, because its `sessions` option gave no list of sessions')
       .then((problem) => {
         if (problem)
           process.stderr.write(`@tansr/sdk: the shutdown ${problem}. The latest changes may not be saved.\n`);
-        process.exit(problem ? 1 : EXIT_CODES[signal]);
+        ending.hasFailed ||= problem !== undefined;
+        ending.running -= 1;
+        if (ending.running === 0) process.exit(ending.hasFailed ? 1 : EXIT_CODES[signal]);
       });
   };
   process.on('SIGINT', onSignal).on('SIGTERM', onSignal);
   return () => void process.off('SIGINT', onSignal).off('SIGTERM', onSignal);
+}
+
+function keepProcessAlive(): void {
+  // With nothing else to wait for, Node would end by itself, with code 0.
+  setInterval(() => {}, 60_000);
+  // The shutdown makes the app's calls reject. One that is not caught must not take the other sessions' saves with it.
+  if (process.listenerCount('uncaughtException') > 0) return;
+  process.on('uncaughtException', (error) => {
+    console.error(error);
+    ending.hasFailed = true;
+  });
 }
