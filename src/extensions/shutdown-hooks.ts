@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { shutdownRules, type ShutdownOptions } from '../host/shutdown-options.js';
 import { shutdown, type ShutdownReceipt } from '../host/shutdown.js';
 import { callback, checkOptions } from '../input/options.js';
@@ -72,7 +73,8 @@ function keepProcessAlive(): void {
   // The shutdown makes the app's calls reject. One that is not caught must not take the other sessions' saves with it.
   if (process.listenerCount('uncaughtException') > 0) return;
   process.on('uncaughtException', (error) => {
-    console.error(error);
+    // Only the first failure: where standard error is closed, each write would cause another.
+    if (!ending.hasFailed) process.stderr.write(`${inspect(error)}\n`);
     ending.hasFailed = true;
   });
 }
