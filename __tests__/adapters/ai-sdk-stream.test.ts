@@ -1,7 +1,7 @@
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { beforeAll, describe, expect, jest, test } from '@jest/globals';
 import { z } from 'zod';
-import { collect, gate } from '../support/basics.js';
+import { collect, gate, temporaryDirectory } from '../support/basics.js';
 import { callDelta, delta, modelEndpoint, say, stream } from '../support/model-endpoint.js';
 import { failWith, hooked, memoryStore, outcomeOf } from '../support/world.js';
 import { handle } from './handles.js';
@@ -233,10 +233,84 @@ describe.each(['ai', 'ai-7'])('with %s', (name) => {
     const call = { type: 'tool-refund', toolCallId: 'c1', state: 'approval-responded', input: {}, approval };
     const request = { ...ada, messages: [prompt('u1'), { id: 'a1', role: 'assistant', parts: [call] }] };
     await chats.save(request);
-    const start = jest.fn(() => byHand().start());
+    const reply = byHand();
+    const start = jest.fn(reply.start);
     const outcomes = await Promise.all([1, 2].map(() => outcomeOf(chats.stream(request, start))));
     expect(outcomes).toEqual(['ok', 'session_busy']);
     expect(start).toHaveBeenCalledTimes(1);
+    reply.end();
+  });
+
+  describe('a shutdown', () => {
+    async function streaming(options) {
+      const hosts = handle(options);
+      const chats = createChatStore(hosts, { onError: () => {} });
+      const reply = byHand();
+      const chunks = collect(await chats.stream({ ...ada, messages: [prompt('u1')] }, reply.start));
+      const stored = async () => textsOf(await createChatStore(handle(options)).load(ada));
+      return { hosts, chats, reply, stored, lastChunk: async () => (await chunks).at(-1).type };
+    }
+
+    test.each([0, 5000])('waits for a reply and refuses new prompts, with a grace of %i ms', async (graceMs) => {
+      const { hosts, chats, reply, stored, lastChunk } = await streaming({ directory: temporaryDirectory() });
+      const receipt = hosts.shutdown({ graceMs });
+      const next = chats.stream({ ...ada, messages: [prompt('u2')] }, byHand().start);
+      expect(await outcomeOf(next)).toBe('host_closing');
+      reply.step('late');
+      reply.end();
+      expect(await receipt).toMatchObject({ status: 'completed', disposed: true });
+      expect(await stored()).toEqual(['u1', 'late']);
+      expect(await lastChunk()).toBe('finish');
+    });
+
+    test('that begins while a save is opening the session loses nothing', async () => {
+      let onAsked = () => {};
+      const authorize = () => (onAsked(), true);
+      const { hosts, reply, stored, lastChunk } = await streaming({ directory: temporaryDirectory(), authorize });
+      await hosts.sessions()[0]?.closeAsync();
+      const receipt = new Promise((resolve) => {
+        onAsked = () => {
+          onAsked = () => {};
+          resolve(hosts.shutdown());
+        };
+      });
+      reply.step('late');
+      reply.end();
+      expect(await receipt).toMatchObject({ status: 'completed', disposed: true });
+      expect(await stored()).toEqual(['u1', 'late']);
+      expect(await lastChunk()).toBe('finish');
+    });
+
+    test('that runs out of time says so, saves what has come, and can be called again', async () => {
+      const { hosts, chats, reply, stored } = await streaming({ store: memoryStore() });
+      reply.write({ type: 'text-start', id: 't' }, { type: 'text-delta', id: 't', delta: 'half' });
+      const receipt = await hosts.shutdown({ timeoutMs: 300 });
+      expect(receipt).toMatchObject({ status: 'timeout', disposed: false });
+      expect(receipt.summary).toContain('chat/reply');
+      expect(textsOf(await chats.load(ada))).toEqual(['u1', 'half']);
+      reply.write({ type: 'text-delta', id: 't', delta: ' and half' });
+      reply.end();
+      expect((await hosts.shutdown()).status).toBe('completed');
+      expect(await stored()).toEqual(['u1', 'half and half']);
+    });
+
+    test('that is forced lets go, and the reply ends with an error', async () => {
+      const { hosts, reply, lastChunk } = await streaming({ directory: temporaryDirectory() });
+      expect((await hosts.shutdown({ force: true, timeoutMs: 200 })).status).not.toBe('completed');
+      reply.step('late');
+      reply.end();
+      expect(await lastChunk()).toBe('error');
+    });
+
+    test('fails if the reply that it waits for cannot be saved', async () => {
+      const store = hooked(memoryStore());
+      const { hosts, reply } = await streaming({ store });
+      const receipt = hosts.shutdown();
+      store.beforeCommit = failWith('EIO');
+      reply.step('late');
+      reply.end();
+      expect((await receipt).status).toBe('failed');
+    });
   });
 
   test('no model runs for a prompt that is refused', async () => {

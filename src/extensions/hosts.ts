@@ -38,6 +38,7 @@ import { portsOf, registerPorts, type HostGroup, type HostKind, type HostList } 
 import type { Session } from '../session/session.js';
 import type { MissingPart } from '../store/known-parts.js';
 import type { SessionStore } from '../store/session-store.js';
+import { reserve, type Reservation, type ReserveRequest } from './reservation.js';
 
 type Authorized = Pick<Caller, 'authorization'>;
 
@@ -50,6 +51,8 @@ export interface Hosts extends HostGroup, AsyncDisposable {
 
   /** A session on all the parts. `mode` defaults to `'auto'`. */
   open(request?: Partial<OpenRequest>): Promise<Session>;
+  /** Makes `shutdown` wait for work that will open a session later, such as a reply that another loop streams. */
+  reserve(request: ReserveRequest): Reservation;
   /** Those that are open here, or closed and not yet drained. */
   sessions(): Session[];
   list(request?: SessionsRequest): Promise<SessionPage>;
@@ -110,12 +113,8 @@ export function handleAround(given: HostList | HostOptions): Hosts {
     store: parts.store,
     archive: hostOf('archive') as ArchiveHost | undefined,
     cache: hostOf('cache') as CacheHost | undefined,
-    async open(request = {}) {
-      checkOptions('open', request, { ...openRules, mode: oneOf('fresh', 'resume', 'auto') });
-      const { sessionId, mode = 'auto' } = request;
-      if (sessionId === undefined && mode === 'resume') throw invalidOption('open.sessionId', 'is required');
-      return openOn(group, { ...request, mode: sessionId === undefined ? 'fresh' : mode });
-    },
+    open: (request) => open(group, request),
+    reserve: (request) => reserve(group, request, open),
     sessions: () => [
       ...new Set(parts.bases.flatMap(({ state }) => state.active.flatMap(({ session }) => session ?? []))),
     ],
@@ -144,4 +143,11 @@ export function handleAround(given: HostList | HostOptions): Hosts {
     [Symbol.asyncDispose]: () => shutdownOrThrow({ hosts: group }),
   };
   return Object.assign(group, calls);
+}
+
+async function open(group: HostGroup, request: Partial<OpenRequest> = {}): Promise<Session> {
+  checkOptions('open', request, { ...openRules, mode: oneOf('fresh', 'resume', 'auto') });
+  const { sessionId, mode = 'auto' } = request;
+  if (sessionId === undefined && mode === 'resume') throw invalidOption('open.sessionId', 'is required');
+  return openOn(group, { ...request, mode: sessionId === undefined ? 'fresh' : mode });
 }

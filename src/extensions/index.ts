@@ -27,6 +27,7 @@ export type { MissingPart } from '../store/known-parts.js';
 export { createHosts, type BothHosts, type HostsOptions } from './create-hosts.js';
 export { findHosts, type FindHostsOptions } from './find-hosts.js';
 export type { Hosts } from './hosts.js';
+export type { Reservation, ReserveRequest } from './reservation.js';
 export type { CopyOptions, CopyResult } from '../operations/copy/copy.js';
 export type { ForgetRequest, HostsDescription, PartDescription } from '../operations/describe.js';
 export type { SessionFailure } from '../operations/each-session.js';

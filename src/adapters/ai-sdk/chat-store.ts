@@ -62,6 +62,7 @@ export function createChatStore<Message extends UIMessage = UIMessage>(
     },
 
     async save(request) {
+      checkRequest('save', request, SAVE_OPTIONS);
       await save(hosts, 'save', request);
     },
 
@@ -69,22 +70,28 @@ export function createChatStore<Message extends UIMessage = UIMessage>(
       if (typeof start !== 'function') {
         throw invalid('stream', 'takes a function that starts the reply, so that no model runs for a refused prompt');
       }
-      const messages = await save(hosts, 'stream', request);
-      const source = await start(thawed(messages) as Message[]);
-      if (typeof source?.getReader !== 'function') {
-        throw invalid("stream's function", "must give a stream of UI message chunks, such as toUIMessageStream()'s");
+      checkRequest('stream', request, SAVE_OPTIONS);
+      const reservation = hosts.reserve({ sessionId: request.sessionId, name: 'reply' });
+      try {
+        const messages = await save(hosts, 'stream', request);
+        const source = await start(thawed(messages) as Message[]);
+        if (typeof source?.getReader !== 'function') {
+          throw invalid("stream's function", "must give a stream of UI message chunks, such as toUIMessageStream()'s");
+        }
+        const options = { ...addressOf(request), reservation };
+        const take = messages.length > 0 ? withStoredSession : withSession;
+        const reply = new Reply((work) => take(hosts, options, work), startOfReply(messages, request.messageId));
+        return savingStream(source, reply, reservation, onError) as ReadableStream<InferUIMessageChunk<Message>>;
+      } catch (error) {
+        reservation.end();
+        throw error;
       }
-      const address = addressOf(request);
-      const take = messages.length > 0 ? withStoredSession : withSession;
-      const reply = new Reply((work) => take(hosts, address, work), startOfReply(messages, request.messageId));
-      return savingStream(source, reply, onError) as ReadableStream<InferUIMessageChunk<Message>>;
     },
   };
 }
 
 /** Gives the request's messages as they are stored. */
 async function save(hosts: Hosts, call: 'save' | 'stream', request: SaveChatRequest): Promise<UiMessage[]> {
-  checkRequest(call, request, SAVE_OPTIONS);
   const { trigger, messageId, replace = false } = request;
   if (!Array.isArray(request.messages)) throw invalid(`${call}.messages`, 'must be an array of UI messages');
   if (typeof replace !== 'boolean') throw invalid(`${call}.replace`, 'must be true or false');

@@ -1,6 +1,6 @@
 import { createUIMessageStream, generateId, type UIMessage, type UIMessageChunk } from 'ai';
 import { TansrSdkError, type UiMessage } from '../../index.js';
-import { erasedMeanwhile } from '../shared/checks.js';
+import { erasedMeanwhile, hasCode } from '../shared/checks.js';
 import { isSameJson, type HeldSession } from '../shared/held-session.js';
 import { thawed } from '../shared/thawed.js';
 import { hasApprovedCall } from './approvals.js';
@@ -21,6 +21,7 @@ export class Reply {
   #id: string | undefined;
   /** As the stream had it at the last save. */
   #saved: UiMessage | undefined;
+  #saving: Promise<void> = Promise.resolve();
 
   constructor(withChat: WithChat, start: UiMessage | undefined) {
     this.#withChat = withChat;
@@ -44,10 +45,21 @@ export class Reply {
     return this.#continued?.parts.some(({ toolCallId }) => toolCallId === chunk.toolCallId) ?? false;
   }
 
-  async save(): Promise<void> {
+  /** After the saves before it. */
+  save(): Promise<void> {
+    const save = (): Promise<void> => this.#save();
+    return (this.#saving = this.#saving.then(save, save));
+  }
+
+  async #save(): Promise<void> {
     const message = await this.#message();
     if (message.parts.every(({ type }) => type === 'step-start') || isSameJson(message, this.#saved)) return;
-    if (!(await this.#withChat((held) => this.#write(held, message)))) throw erasedMeanwhile();
+    const write = (): ReturnType<WithChat> => this.#withChat((held) => this.#write(held, message));
+    // A shutdown closes the session that it finds open or opening, and then waits for this reply.
+    const isWritten = await write().catch((error: unknown) =>
+      hasCode(error, 'host_closing', 'session_closed') ? write() : Promise.reject(error),
+    );
+    if (!isWritten) throw erasedMeanwhile();
     this.#saved = message;
   }
 

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { UIMessageChunk } from 'ai';
-import { TansrSdkError } from '../../index.js';
+import type { Reservation } from '../../extensions/index.js';
+import { hasCode } from '../shared/checks.js';
 import type { Reply } from './reply.js';
 
 /** `finish` follows the last step at once, and often brings metadata. Waiting for it saves writing the reply twice. */
@@ -14,11 +15,14 @@ const NOT_SAVED = 'The reply could not be saved.';
 export function savingStream<Chunk extends UIMessageChunk>(
   source: ReadableStream<Chunk>,
   reply: Reply,
+  reservation: Reservation,
   onError: (error: unknown) => void,
 ): ReadableStream<Chunk> {
   const reader = source.getReader();
   let isCancelled = false;
   let ended: Promise<void>;
+  // If this fails, the reply is still pending in the receipt, and its next save says why.
+  reservation.overdue.addEventListener('abort', () => void reply.save().catch(() => {}));
 
   async function pump(send: (chunk: UIMessageChunk) => void): Promise<void> {
     let isStepUnsaved = false;
@@ -47,13 +51,16 @@ export function savingStream<Chunk extends UIMessageChunk>(
         if (!isCancelled) controller.enqueue(chunk as Chunk);
       };
       const failed = (error: unknown): void => {
+        // A reply whose prompt is gone is not data that a shutdown has lost.
+        if (hasCode(error, 'history_mismatch', 'session_erased')) reservation.end();
+        else reservation.fail(error);
         reader.cancel(error).catch(() => {});
         send({ type: 'error', errorText: NOT_SAVED });
         // To stop a reply and edit its prompt is no fault.
-        if (!isCancelled || !(error instanceof TansrSdkError && error.code === 'history_mismatch')) onError(error);
+        if (!isCancelled || !hasCode(error, 'history_mismatch')) onError(error);
       };
       ended = pump(send)
-        .catch(failed)
+        .then(() => reservation.end(), failed)
         .then(() => reader.closed)
         .then(() => (isCancelled ? undefined : controller.close()))
         .catch((error: unknown) => controller.error(error));

@@ -26,3 +26,7 @@ export function erasedMeanwhile(): TansrSdkError {
     'The conversation was erased, and this would bring some of it back. Nothing was saved. Start a new one.',
   );
 }
+
+export function hasCode(error: unknown, ...codes: TansrSdkError['code'][]): boolean {
+  return error instanceof TansrSdkError && codes.includes(error.code);
+}

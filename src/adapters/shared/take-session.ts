@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Hosts } from '../../extensions/index.js';
+import type { Hosts, Reservation } from '../../extensions/index.js';
 import { TansrSdkError, type Session, type SessionSettings } from '../../index.js';
 import { HeldSession } from './held-session.js';
 import { linger } from './linger.js';
@@ -18,6 +18,8 @@ export interface TakeOptions extends Address {
   readonly waitMs?: number | undefined;
   /** For the record of a session that this call creates. */
   readonly session?: Pick<SessionSettings, 'title' | 'meta'>;
+  /** Opens the session in the handle's place, so that a shutdown lets it. */
+  readonly reservation?: Reservation;
 }
 
 /** It must not keep `held`, nor take the same session again, which would wait for itself. */
@@ -149,7 +151,8 @@ class Seat {
     const { sessionId, endUserId, authorization, waitMs = DEFAULT_WAIT_MS, session: settings } = options;
     // Without an id, the handle would make one up.
     if (sessionId === undefined) throw new TansrSdkError('invalid_options', 'sessionId is required.');
-    const session = await this.#hosts.open({ mode, sessionId, endUserId, authorization, waitMs, session: settings });
+    const opener = options.reservation ?? this.#hosts;
+    const session = await opener.open({ mode, sessionId, endUserId, authorization, waitMs, session: settings });
     return { session, caller: { sessionId, endUserId, authorization }, sinceMs: performance.now() };
   }
 }
