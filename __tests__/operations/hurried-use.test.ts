@@ -92,9 +92,10 @@ test.each([
   ['an age that was added', Date.now() + 30 * 86_400_000],
   ['an age', 30 * 86_400_000],
   ['seconds', Math.floor(Date.now() / 1000)],
-])('erase refuses %s as idleSince', async (_, idleSince) => {
+])('erase and purge refuse %s as idleSince', async (_, idleSince) => {
   const hosts = app();
   await hosts.say('a', 'hello');
+  expect(await outcomeOf(hosts.purge({ all: true, idleSince, history: true }))).toBe('invalid_options');
   expect([await outcomeOf(hosts.erase({ all: true, idleSince })), await hosts.ids()]).toEqual([
     'invalid_options',
     ['a'],

@@ -6,7 +6,7 @@ import { Hashes, type HashedSession, type LedgerEntry, type Subject } from '../h
 import { Ledger } from '../host/ledger.js';
 import { millisecondsOf } from '../host/options.js';
 import type { Parts } from '../host/parts.js';
-import { selectionRules, type Selection } from '../host/selection.js';
+import { deletingSelectionRules, type Selection } from '../host/selection.js';
 import { boolean, checkOptions, invalidOption, type Rules } from '../input/options.js';
 import { isDiskFull } from '../journal/faults.js';
 import { Budget } from '../lifecycle/budget.js';
@@ -41,7 +41,7 @@ export interface EraseResult {
 
 const { history: _history, ...settingsRules } = deleteSettingsRules;
 const eraseRules: Rules<EraseRequest> = {
-  ...selectionRules,
+  ...deletingSelectionRules,
   ...settingsRules,
   ...progressRules,
   reason: reasonText,
@@ -53,9 +53,6 @@ const CLOSE_WAIT_MS = 20_000;
 const BUSY_POLL_MS = 50;
 /** A person who keeps starting sessions is reported, not chased for ever. */
 const MOST_ROUNDS = 4;
-/** `idleSince` may be another machine's now. */
-const CLOCK_SKEW_MS = 60_000;
-const EARLIEST_MS = Date.UTC(2000, 0);
 
 export async function erase(parts: Parts, request: EraseRequest): Promise<EraseResult> {
   checkOptions('erase', request, eraseRules);
@@ -63,17 +60,6 @@ export async function erase(parts: Parts, request: EraseRequest): Promise<EraseR
   if (!sessionIds && endUserId === undefined && idleSince === undefined) {
     throw invalidOption('erase', 'needs endUserId, sessionIds or idleSince');
   }
-  const idleSinceMs = idleSince === undefined ? 0 : millisecondsOf(idleSince);
-  if (idleSinceMs > Date.now() + CLOCK_SKEW_MS)
-    throw invalidOption(
-      'erase.idleSince',
-      'lies in the future, and would take sessions that are in use. Subtract the age',
-    );
-  if (idleSinceMs > 0 && idleSinceMs < EARLIEST_MS)
-    throw invalidOption(
-      'erase.idleSince',
-      'looks like an age, or like seconds. Give Date.now() less the age in milliseconds',
-    );
   requireDeleteAuthority(parts, 'erase', request);
   return parts.runToItsEnd('erase', () => new Erasure(parts, { ...request }).run());
 }

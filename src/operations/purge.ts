@@ -3,7 +3,7 @@ import { deleteAcross } from '../host/deletion.js';
 import { FoundSession, PART_NAMES } from '../host/found-session.js';
 import { Ledger } from '../host/ledger.js';
 import { Parts } from '../host/parts.js';
-import { selectionRules, type Selection } from '../host/selection.js';
+import { deletingSelectionRules, type Selection } from '../host/selection.js';
 import { boolean, checkOptions, invalidOption, required, type Rules } from '../input/options.js';
 import type { LogOwner } from '../journal/driver.js';
 import { Budget } from '../lifecycle/budget.js';
@@ -45,7 +45,7 @@ export interface PurgeResult {
 }
 
 const requestRules: Rules<PurgeRequest> = {
-  ...selectionRules,
+  ...deletingSelectionRules,
   archive: boolean,
   cache: boolean,
   pending: boolean,
