@@ -1,6 +1,6 @@
 import base from './jest.config.js';
 
-const { testTimeout: _testTimeout, ...project } = { ...base, testPathIgnorePatterns: [] };
+const { testTimeout: _testTimeout, maxWorkers: _maxWorkers, ...project } = { ...base, testPathIgnorePatterns: [] };
 
 export default {
   testTimeout: 180_000,

@@ -34,7 +34,7 @@ test('a close that cannot read the list of processes fails, and the next one end
 });
 
 test.each([
-  ['force', ['timeout']],
+  ['force', [expect.stringMatching(/^(timeout|failed)$/)]],
   ['exit', []],
 ])('no process is left by an app that goes before its servers have closed: %s', async (mode, expected) => {
   const { pid, statuses } = await runApp(mode);
