@@ -18,6 +18,7 @@ const SUITES = [
   'postgres',
   'text',
   'copy',
+  'scale',
   'langgraph',
   'growth',
   'stalls',

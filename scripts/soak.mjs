@@ -8,6 +8,7 @@ const BATCH = 10_000;
 const MUTATED_BYTES = [
   'history/any-history',
   'store/log-damage',
+  'journal/shared-log',
   'archive-host/import-invalid',
   'archive-host/read-transcripts',
 ];

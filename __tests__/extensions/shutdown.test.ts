@@ -308,5 +308,6 @@ describe('installElectronQuit', () => {
 });
 
 test('an iterator of sessions is refused, since a second shutdown would find it empty', async () => {
+  await expect(shutdown({ hosts: undefined })).rejects.toThrow('has nothing to close');
   await expect(shutdown({ sessions: new Set().values() })).rejects.toMatchObject({ code: 'invalid_options' });
 });

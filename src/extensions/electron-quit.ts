@@ -5,7 +5,7 @@ import { FORCED_SHUTDOWN, shutdownRules, type ShutdownOptions } from '../host/sh
 import { runShutdown, type ShutdownReceipt } from '../host/shutdown.js';
 import { callback, checkOptions, listOf, required, withMethods } from '../input/options.js';
 import { onSessionEnd, type QuitEvent } from './electron-windows.js';
-import { requireSomethingToClose } from './something-to-close.js';
+import { requireSomethingToClose } from '../host/something-to-close.js';
 
 /** What is used of Electron's `app`. */
 export interface ElectronApp {

@@ -4,7 +4,7 @@ import { shutdown, type ShutdownReceipt } from '../host/shutdown.js';
 import { callback, checkOptions } from '../input/options.js';
 import { processWide } from '../input/process-wide.js';
 import { Budget } from '../lifecycle/budget.js';
-import { requireSomethingToClose } from './something-to-close.js';
+import { requireSomethingToClose } from '../host/something-to-close.js';
 
 export interface ShutdownHookOptions extends Omit<ShutdownOptions, 'forceSignal'> {
   /** For all of it. Default 23,000. */

@@ -153,7 +153,9 @@ export class Parts implements Places {
     await this.authorize(operation, selection);
     const namesNobody = !all && endUserId === undefined && this.hostsOwn.endUserId === null;
     const person = endUserId ?? this.hostsOwn.endUserId ?? (all || exhaustive ? undefined : null);
-    const found = (await findAllSessions(this, person === undefined ? undefined : { endUserId: person })).filter(only);
+    const whose =
+      person === undefined ? undefined : { endUserId: person, exhaustive: exhaustive || operation !== 'list' };
+    const found = (await findAllSessions(this, whose)).filter(only);
     const isOfAUser = ({ owner }: FoundSession): boolean => !!owner?.endUserId && this.covers({ all: true }, owner);
     if (exhaustive && namesNobody && found.some(isOfAUser)) {
       throw invalidOption(

@@ -23,6 +23,7 @@ import {
   type ShutdownOptions,
 } from './shutdown-options.js';
 import { withoutRepeats } from './shutdown-servers.js';
+import { requireSomethingToClose } from './something-to-close.js';
 
 /** One receipt for all of it. Pending work and failures are named after their session. */
 export interface ShutdownReceipt extends Receipt {
@@ -57,7 +58,8 @@ const deletesBegun = processWide('deletes begun', () => new WeakMap<object, Map<
  */
 export async function shutdown(options: ShutdownOptions): Promise<ShutdownReceipt> {
   checkOptions('shutdown', options, shutdownRules);
-  const settings = keepSessions(options ?? {});
+  requireSomethingToClose('shutdown', options);
+  const settings = keepSessions(options);
   const orderly = runShutdown(settings);
   if ((await untilAborted(settings.forceSignal).wait(orderly)) === 'settled') return orderly;
   return runShutdown({ ...settings, ...FORCED_SHUTDOWN });

@@ -56,7 +56,7 @@ function isKey(value: unknown): value is Uint8Array {
 
 const keyBytes = shape({
   id: required(nonEmptyText),
-  bytes: required(rule(`${KEY_BYTES} bytes`, isKey)),
+  bytes: required(rule(`${KEY_BYTES} bytes. Decode a key file's text with Buffer.from(text, 'base64')`, isKey)),
 });
 
 const oneKey: Rule = (value, path) => {
