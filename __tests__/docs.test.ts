@@ -83,13 +83,13 @@ test('every fragment compiles against the public types', async () => {
 
 test('the reference lists each public name, and no other', () => {
   const exported = new Set(ENTRIES.flatMap(([, { types }]) => exportedNames(types)));
-  const listed = new Set(Array.from(read('docs/reference.md').matchAll(/`(\w+)[`(]/g), ([, name]) => name));
+  const listed = new Set(Array.from(read('docs/reference/names.md').matchAll(/`(\w+)[`(]/g), ([, name]) => name));
   expect(listed).toEqual(exported);
 });
 
 test('the page of errors lists each code', () => {
   const codes = Array.from(read('src/errors.ts').matchAll(/^ {2}\| '(\w+)'/gm), ([, code]) => code);
-  const firstCells = read('docs/errors.md')
+  const firstCells = read('docs/reference/errors.md')
     .match(/^\| `[^|]+/gm)
     .join('');
   expect(new Set(firstCells.match(/\w+/g))).toEqual(new Set(codes));

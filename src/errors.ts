@@ -1,4 +1,4 @@
-/** Programs match these; `docs/errors.md` says what to do about each. */
+/** Programs match these; `docs/reference/errors.md` says what to do about each. */
 export type ErrorCode =
   // Input
   | 'invalid_options'

@@ -3,7 +3,7 @@ import type { ModelErrorEvent } from './client.js';
 
 const REFUSALS = new Set(['invalid_request', 'context_length_exceeded', 'content_filtered']);
 
-/** A failed model request. Its `code` is always `model_error`; `docs/models.md` lists the kinds. */
+/** A failed model request. Its `code` is always `model_error`; `docs/reference/models.md` lists the kinds. */
 export class ModelError extends TansrSdkError {
   readonly kind: string;
   /** The HTTP status, if there was one. */

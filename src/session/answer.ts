@@ -2,7 +2,7 @@ import type { TansrSdkError } from '../errors.js';
 import type { StopReason, Usage } from '../model/client.js';
 import type { Message } from '../model/messages.js';
 
-/** `docs/models.md` lists the kinds. Where the cause is not the model, `kind` repeats `code`. */
+/** `docs/reference/models.md` lists the kinds. Where the cause is not the model, `kind` repeats `code`. */
 export type TurnError = TansrSdkError & { readonly kind: string };
 
 /** What came of one model request. */
