@@ -4,7 +4,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { requireProgram, startPostgres } from '../__tests__/support/services.mjs';
 import { createFileSessionStore, createSessionStore } from '../dist/index.js';
-import { createNodeArchiveHost, createNodeCacheHost } from '../dist/extensions/index.js';
+import { createHosts, createNodeArchiveHost, createNodeCacheHost } from '../dist/extensions/index.js';
 import { createPostgresStorage } from '../dist/postgres.js';
 import { scriptedModel } from '../dist/testing/index.js';
 
@@ -63,6 +63,11 @@ async function fill(store, mediumOf) {
   await entries.set('bytes', Buffer.from('kept'));
   await session.closeAsync();
   const exported = await buffer(await archive.exportArchive({ all: true }));
+
+  const hosts = createHosts({ hosts: [archive, cache] });
+  await (await hosts.open({ sessionId: 'erased', endUserId: 'bob' })).closeAsync();
+  await hosts.erase({ endUserId: 'bob', reason: 'a request' });
+  await hosts.placeHold({ endUserId: 'eve', reason: 'a case' });
 
   // A delete whose answer never came.
   await (await cache.open({ mode: 'fresh', sessionId: 'condemned' })).closeAsync();

@@ -22,7 +22,7 @@ test("today's schema has its fixture", () => {
 
 // A database keeps the functions that it was created with, so today's statements must work with those.
 describe.each(readdirSync(SCHEMAS))('a database restored from %s', (name) => {
-  testStoredSample(async () => {
+  testStoredSample(Number.parseInt(name), async () => {
     // A pool of its own, because a dump changes its connection's settings.
     await postgres.pool().query(`DROP SCHEMA IF EXISTS tansr CASCADE; ${readFileSync(new URL(name, SCHEMAS), 'utf8')}`);
     const storage = createPostgresStorage({ pool: postgres.pool() });

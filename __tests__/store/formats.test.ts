@@ -26,7 +26,7 @@ describe.each(readdirSync(FORMATS))('data in format %s', (version) => {
     expect([meta.title, ...textsOf(messages)]).toEqual(['Plain', 'héllo 🙂']);
   });
 
-  testStoredSample(() => world({ root: copy() }));
+  testStoredSample(Number(version), () => world({ root: copy() }));
 
   test('imports from its export', async () => {
     const app = world();

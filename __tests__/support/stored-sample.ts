@@ -1,12 +1,13 @@
 // What `scripts/make-format-fixture.mjs` stores, and what any later version must find there.
 import { expect, test } from '@jest/globals';
+import { createHosts } from '../../src/extensions/index.js';
 import { outcomeOf, textsOf } from './world.js';
 
 const LIVE = ['Summary of the earlier conversation:\n\na summary', 'a prompt', 'a reply'];
 const sealed = { sessionId: 'sealed', endUserId: 'ada' };
 
 /** `restore()` gives a `world` on a new copy of the fixture. */
-export function testStoredSample(restore) {
+export function testStoredSample(version, restore) {
   test('opens whole in a sealed store and both hosts, and goes on', async () => {
     const app = await restore();
     await expectWhole(app);
@@ -18,6 +19,13 @@ export function testStoredSample(restore) {
     await session.run('more');
     expect((await session.closeAsync()).status).toBe('completed');
     expect((await app.archive.readArchiveRecords(sealed)).records).toHaveLength(4);
+  });
+
+  test('keeps its ledger and its holds, which format 1 had not', async () => {
+    const hosts = createHosts({ hosts: (await restore()).hosts });
+    expect([await hosts.erasures({ endUserId: 'bob' }), await hosts.holds()]).toMatchObject(
+      version === 1 ? [[], []] : [[{ kind: 'erasure', reason: 'a request', sessionCount: 1 }], [{ endUserId: 'eve' }]],
+    );
   });
 
   test('keeps its pending delete', async () => {
