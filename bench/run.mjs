@@ -18,10 +18,10 @@ const SUITES = [
   'postgres',
   'text',
   'copy',
-  'scale',
   'langgraph',
   'growth',
   'stalls',
+  'scale',
 ];
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -82,7 +82,7 @@ const MUTATIONS = [
   {
     name: 'the delete guard',
     file: 'src/host/state.ts',
-    pattern: /(this\.admit\('delete'\))/,
+    pattern: / held: \{ delete: ('sessions_active')/,
     tests: ['host/state-table'],
   },
 ];
