@@ -2,14 +2,24 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import { discard, FILE_MODE, ifPresent, makeDirectory, syncDirectory, syncFile, together, writeAt } from './disk.js';
+import {
+  discard,
+  FILE_MODE,
+  ifPresent,
+  makeDirectory,
+  readAt,
+  syncDirectory,
+  syncFile,
+  together,
+  writeAt,
+} from './disk.js';
 import { FileLock } from './lock.js';
-import { FRAME_HEAD_BYTES, frameOf, replay, type Piece } from './replay.js';
+import { FRAME_HEAD_BYTES, frameOf, piecesIn, replay, type Piece } from './replay.js';
 
 export const LOCK_SUFFIX: string = '.lock';
 
-/** A piece, and where its frame lies. */
-interface Framed extends Piece {
+/** Where a frame lies. Its bytes are read back when they are needed, so that a segment costs little memory. */
+interface Span {
   readonly start: number;
   readonly end: number;
 }
@@ -22,7 +32,7 @@ export class Segment {
   readonly #root: string;
   readonly #path: string;
   readonly #opened: Promise<number>;
-  readonly #bySession = new Map<string, Framed[]>();
+  readonly #bySession = new Map<string, Span[]>();
   readonly #unwritten: Buffer[] = [];
   #lock: FileLock | undefined;
   #sizeBytes = 0;
@@ -56,7 +66,7 @@ export class Segment {
     const frame = frameOf(piece);
     const own = this.#bySession.get(piece.name) ?? [];
     this.#bySession.set(piece.name, own);
-    own.push({ ...piece, start: this.#sizeBytes, end: this.#sizeBytes + frame.length });
+    own.push({ start: this.#sizeBytes, end: this.#sizeBytes + frame.length });
     this.#sizeBytes += frame.length;
     this.#unwritten.push(frame);
     return this.#commit();
@@ -67,8 +77,10 @@ export class Segment {
     const own = this.#bySession.get(name) ?? [];
     if (!this.isOpen || this.#bySession.size === 1) return false;
     try {
-      await replay(this.#root, own);
       const fd = await this.#opened;
+      const pieces = this.isOpen ? own.flatMap((span) => piecesAt(fd, span)) : [];
+      if (pieces.length < own.length) return false;
+      await replay(this.#root, pieces);
       if (!this.isOpen) return false;
       for (const { start, end } of own)
         writeAt(fd, start + FRAME_HEAD_BYTES, Buffer.alloc(end - start - FRAME_HEAD_BYTES));
@@ -91,7 +103,7 @@ export class Segment {
     // First: a file without a locked lock is taken for a dead process's.
     this.#lock = await FileLock.take(this.#path + LOCK_SUFFIX, () => makeDirectory(directory));
     if (!this.#lock) throw new Error('A recovery has the new lock');
-    const fd = fs.openSync(this.#path, 'wx', FILE_MODE);
+    const fd = fs.openSync(this.#path, 'wx+', FILE_MODE);
     try {
       await together(syncDirectory(directory), syncDirectory(this.#root));
     } catch (error) {
@@ -119,13 +131,26 @@ export class Segment {
   async #retire(): Promise<void> {
     await this.#lastCommit.catch(() => {});
     try {
-      await this.#opened.then(fs.closeSync, () => {});
-      await replay(this.#root, [...this.#bySession.values()].flat());
+      const fd = await this.#opened.catch(() => undefined);
+      // By its descriptor, since the file may have been removed.
+      const pieces =
+        fd === undefined
+          ? []
+          : await readAt(fd, 0, this.#writtenBytes)
+              .then(piecesIn)
+              .finally(() => fs.closeSync(fd));
+      await replay(this.#root, pieces);
       await removeSegments([this.#path]);
     } finally {
       this.#lock?.release();
     }
   }
+}
+
+/** Without a wait, in which a retirement could close the descriptor. */
+function piecesAt(fd: number, { start, end }: Span): Piece[] {
+  const frame = Buffer.allocUnsafe(end - start);
+  return piecesIn(frame.subarray(0, fs.readSync(fd, frame, 0, frame.length, start)));
 }
 
 /** The lock's file goes last: while it is there, the next recovery makes sure that the segment cannot come back. */
