@@ -92,7 +92,7 @@ async function longSession(count) {
     },
     '`delete`': async () => assert.equal((await app.cache.delete({ sessionId })).status, 'deleted'),
     '`purge`': async () =>
-      assert.ok((await purge({ hosts: [app.archive], sessionIds: [sessionId], history: true })).complete),
+      assert.ok((await purge({ hosts: app.hosts, sessionIds: [sessionId], history: true })).complete),
   });
 }
 

@@ -1,4 +1,6 @@
 // npm run bench [-- SUITE… --json FILE --chart FILE.svg]. Exits 1 if a target is missed.
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -32,8 +34,7 @@ console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus(
 console.log('| Work | Beside | Ours | Theirs | Ratio | Target | |\n| --- | --- | --: | --: | --: | --- | --- |');
 const rows = [];
 for (const suite of positionals.length > 0 ? positionals : SUITES) {
-  const { default: measure } = await import(`./${suite}.mjs`);
-  for (const row of await measure()) {
+  for (const row of await rowsOf(suite)) {
     const { atLeast, atMost } = row.target ?? {};
     const target = atLeast ? `at least ${atLeast}` : atMost ? `at most ${atMost}` : '';
     const isMet = row.ratio >= (atLeast ?? 0) && row.ratio <= (atMost ?? Infinity);
@@ -47,3 +48,13 @@ for (const suite of positionals.length > 0 ? positionals : SUITES) {
 }
 if (values.json) writeFileSync(values.json, JSON.stringify(rows, null, 2));
 if (values.chart) writeFileSync(values.chart, chartOf(rows));
+
+/** In a process of its own, so that no suite's memory counts for another's. */
+async function rowsOf(suite) {
+  const child = fork(new URL('suite.mjs', import.meta.url), [suite]);
+  let measured;
+  child.on('message', (message) => (measured = message));
+  await once(child, 'close');
+  if (!measured) throw new Error(`The suite ${suite} failed.`);
+  return measured;
+}
