@@ -207,8 +207,14 @@ test("an end user's quota counts sessions that were imported, or caught up witho
     const app = machine({ quota: { endUserBytes: 2000 } });
     const session = await app.host.open({ mode: 'fresh', sessionId: 's' });
     await session.append(turn(1));
-    await arrive(app);
-    await expect(session.append(turn(2))).rejects.toMatchObject({ code: 'quota_exceeded' });
+    // So that the measurement of that turn does not grow old.
+    const clock = jest.spyOn(performance, 'now').mockReturnValue(0);
+    try {
+      await arrive(app);
+      await expect(session.append(turn(2))).rejects.toMatchObject({ code: 'quota_exceeded' });
+    } finally {
+      clock.mockRestore();
+    }
     await close(session);
   }
 });

@@ -66,7 +66,7 @@ export class LogWriter {
     return this.#exists;
   }
 
-  /** What this lease's appends and blobs have added to the stored size. */
+  /** What this lease has written of records and blobs: at least what it has added to the stored size. */
   get writtenBytes(): number {
     return this.#writtenBytes;
   }
@@ -134,7 +134,7 @@ export class LogWriter {
       const { lines, tail } = this.#encode(previous, records, atMs);
       await this.#lease.append(previous.sequence + 1, lines);
       this.#tail = tail;
-      for (const line of lines) this.#writtenBytes += line.length + 1;
+      this.#count(lines);
     });
   }
 
@@ -262,6 +262,7 @@ export class LogWriter {
     const encode = (batch: readonly NewRecord[]): Buffer[] => {
       const encoded = this.#encode(tail, batch);
       tail = encoded.tail;
+      this.#count(encoded.lines);
       return encoded.lines;
     };
     this.#tail = undefined;
@@ -271,6 +272,10 @@ export class LogWriter {
       })(),
     );
     this.#tail = tail;
+  }
+
+  #count(lines: readonly Buffer[]): void {
+    for (const line of lines) this.#writtenBytes += line.length + 1;
   }
 
   #encode(previous: Link, records: readonly NewRecord[], atMs = writeTimeMs()): { lines: Buffer[]; tail: Link } {
