@@ -5,6 +5,7 @@ import type { Thread } from './thread.js';
 export interface Change {
   /** Whether it can be the first thing in a thread. */
   readonly isBeginning: boolean;
+  readonly isCheckpoint: boolean;
   readonly apply: (thread: Thread) => void | Promise<void>;
 }
 
@@ -41,8 +42,9 @@ export class Burst {
 
   async write(thread: Thread, turn: OwnTurn): Promise<void> {
     for (let commit = 1; this.isOpen; commit += 1) {
-      // LangGraph makes its next calls before the event loop turns, and they share the commit.
-      await setImmediate();
+      // LangGraph makes its next calls before the event loop turns, and they share the commit. A first checkpoint
+      // does not wait for them, so that the disk works while the graph does.
+      if (commit > 1 || !this.#waiting.some(({ isCheckpoint }) => isCheckpoint)) await setImmediate();
       const { length } = this.#waiting;
       this.isOpen = length > 0 && commit < MOST_COMMITS && !turn.signal.aborted;
       if (length === 0) return;

@@ -99,6 +99,7 @@ class Checkpointer extends BaseCheckpointSaver {
     const parentId = given ? requireText(given, 'configurable.checkpoint_id') : undefined;
     await this.#threads.change(address, {
       isBeginning: parentId === undefined && Object.keys(metadata?.parents ?? {}).length === 0,
+      isCheckpoint: true,
       apply: async (thread) => {
         // A new run may have started the id afresh, so that the thread is there and the parent is not.
         if (parentId !== undefined && !thread.find(namespace, parentId)) await this.#threads.refuseIfErased(address);
@@ -115,6 +116,7 @@ class Checkpointer extends BaseCheckpointSaver {
     requireText(taskId, 'taskId');
     await this.#threads.change(address, {
       isBeginning: false,
+      isCheckpoint: false,
       apply: (thread) => thread.putWrites(namespace, checkpointId, writes, taskId, taskPath),
     });
   }

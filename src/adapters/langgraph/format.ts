@@ -70,14 +70,14 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 export function isSameData(known: unknown, given: unknown): boolean {
   if (known === given) return true;
   if (Array.isArray(known)) {
-    return Array.isArray(given) && known.length === given.length && known.every((it, at) => isSameData(it, given[at]));
+    if (!Array.isArray(given) || known.length !== given.length) return false;
+    for (let at = 0; at < known.length; at += 1) if (!isSameData(known[at], given[at])) return false;
+    return true;
   }
   if (!isPlain(known) || !isPlain(given)) return false;
   const keys = Object.keys(known);
-  return (
-    keys.length === Object.keys(given).length &&
-    keys.every((key) => Object.hasOwn(given, key) && isSameData(known[key], given[key]))
-  );
+  for (const key of keys) if (!Object.hasOwn(given, key) || !isSameData(known[key], given[key])) return false;
+  return keys.length === Object.keys(given).length;
 }
 
 /** By the prototype's depth, so that objects from another realm pass. */

@@ -64,7 +64,9 @@ export class Packer {
   /** An object whose keys are all names. */
   fields(value: object, packField: (field: unknown, key: string) => Packed): Packed {
     const { names } = this.#tables;
-    return [Tag.object, ...Object.entries(value).flatMap(([key, it]) => [names.numberOf(key), packField(it, key)])];
+    const packed: [number, ...Packed[]] = [Tag.object];
+    for (const key of Object.keys(value)) packed.push(names.numberOf(key), packField(Reflect.get(value, key), key));
+    return packed;
   }
 
   #pack(value: unknown, isExpected: boolean, taken?: Set<number | null>, holdsMessages = false): Packed {
@@ -113,9 +115,15 @@ export class Packer {
       return isLangChains ? [Tag.serializable, this.#serialized(json)] : this.pack(json);
     }
     if (types.isNativeError(value)) return [Tag.error, this.pack(value.message)];
-    const kept = Object.entries(value).filter(([, field]) => !isDropped(field));
-    const keyOf = (key: string): Packed => (OWN_KEYS.has(key) ? this.#tables.names.numberOf(key) : this.#text(key));
-    return [Tag.object, ...kept.flatMap(([key, field]) => [keyOf(key), this.#field(field, key, value)])];
+    const packed: [number, ...Packed[]] = [Tag.object];
+    for (const [key, field] of Object.entries(value)) {
+      if (isDropped(field)) continue;
+      packed.push(
+        OWN_KEYS.has(key) ? this.#tables.names.numberOf(key) : this.#text(key),
+        this.#field(field, key, value),
+      );
+    }
+    return packed;
   }
 
   #field(value: unknown, key: string, parent: object): Packed {
