@@ -36,7 +36,7 @@ function restored(image) {
   return root;
 }
 
-/** Open sessions that hold 0, 1 and 2. The last of them have had their 2 made durable by the shared log. */
+/** Open sessions that hold 0, 1 and 2. The last of them have had their 1 and 2 made durable by the shared log. */
 async function busy(journal, ids = IDS) {
   const logs = [];
   for (const sessionId of ids) logs.push(await journal.lease(sessionId));
@@ -193,7 +193,7 @@ describe('after a power loss', () => {
     writeImage(join(root, SHARED_DIRECTORY), image.get(SHARED_DIRECTORY));
     await journal.sweep();
     const values = await Promise.all(['d', 'e', 'f', 'g'].map((sessionId) => valuesIn(journal, sessionId)));
-    expect(values).toEqual([[0, 1, 2], undefined, [7], [0, 1, 'another']]);
+    expect(values).toEqual([[0, 1, 2], undefined, [7], [0, 'another']]);
     expect(segmentsIn(readImage(root))).toEqual([]);
   });
 });

@@ -65,8 +65,9 @@ async function expectHonestThenMended() {
       expect([id, await outcomeOf(backup.openAs(id, id))]).not.toEqual([id, 'ok']);
       continue;
     }
-    // Added turns reach the history first, as in the app itself.
-    const between = id === 'grown' ? [{ ...latest[id], archive: earlier[id].archive }] : [];
+    // Added turns reach the history first, and the prompt before its reply, as in the app itself.
+    const histories = id === 'grown' ? [latest[id].history.slice(0, -1), latest[id].history] : [];
+    const between = histories.map((history) => ({ history, archive: earlier[id].archive }));
     expect([earlier[id], latest[id], ...between]).toContainEqual(await turnsIn(backup, id));
   }
 

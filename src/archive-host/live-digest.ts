@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import { isRecord } from '../input/options.js';
 import type { Message } from '../model/messages.js';
 import type { LiveMark } from './record.js';
 
@@ -32,8 +31,13 @@ export class LiveDigest {
 /** The same whatever the order of an object's keys, which a store on a database may not keep. */
 function canonical(value: unknown): string {
   if (typeof value === 'string') return `${value.length}"${value}`;
-  if (Array.isArray(value)) return `[${value.map(canonical).join()}]`;
-  if (!isRecord(value)) return String(value);
-  const keys = Object.keys(value).sort();
-  return `{${keys.map((key) => canonical(key) + canonical(value[key])).join()}}`;
+  if (typeof value !== 'object' || value === null) return String(value);
+  let text = '';
+  if (Array.isArray(value)) {
+    for (let index = 0; index < value.length; index += 1) text += (index > 0 ? ',' : '') + canonical(value[index]);
+    return `[${text}]`;
+  }
+  for (const key of Object.keys(value).sort())
+    text += (text && ',') + canonical(key) + canonical((value as Record<string, unknown>)[key]);
+  return `{${text}}`;
 }

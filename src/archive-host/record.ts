@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Usage } from '../model/client.js';
 import type { Block, FileBlock, ImageBlock, Message, TextBlock, ToolResultBlock } from '../model/messages.js';
 import type { TurnState } from '../session/host-link.js';
@@ -82,7 +82,7 @@ export function digestOf(record: Undigested): string {
 }
 
 export function sha256(content: string | Uint8Array): string {
-  return createHash('sha256').update(content).digest('hex');
+  return hash('sha256', content);
 }
 
 /** An absent field adds nothing, so records from before it existed keep their digests. */

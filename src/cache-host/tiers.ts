@@ -3,7 +3,8 @@ import { TansrSdkError } from '../errors.js';
 import type { SealingKey } from '../keys/sealing-key.js';
 import { Serial } from '../lifecycle/serial.js';
 import { decodeEntry, encodeEntry, type Entry } from './entry-value.js';
-import { pacer, waitInLine } from './pace.js';
+import { pace } from '../lifecycle/pace.js';
+import { waitInLine } from './wait-in-line.js';
 import type { Relationship } from './relationship.js';
 import { SEAL_BYTES, type Shelf } from './shelf.js';
 
@@ -183,7 +184,7 @@ export class Tiers {
     const remove = (name: string): Promise<void> =>
       this.#byName.run(name, async () => (this.#dropped.has(name) ? this.#remove(name) : undefined));
     for (let start = 0; start < names.length; start += REMOVALS_AT_ONCE) {
-      if (start > 0) await pacer.pause();
+      if (start > 0) await pace();
       const outcomes = await Promise.allSettled(names.slice(start, start + REMOVALS_AT_ONCE).map(remove));
       for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
     }

@@ -2,7 +2,7 @@ import { hasCode } from '../errors.js';
 import type { LogOwner, Whose } from '../journal/driver.js';
 import type { JournalEntry } from '../journal/header.js';
 import type { Journal } from '../journal/journal.js';
-import { Pacer } from '../lifecycle/pacer.js';
+import { mapPaced, pace } from '../lifecycle/pace.js';
 import { listWholeStore, readMeta } from '../store/borrowed.js';
 import { unwrapped } from '../store/built-in.js';
 import { ownerOf, stampIn, type Owner } from '../store/ownership.js';
@@ -51,18 +51,16 @@ export async function findAllSessions({ store, cores, hostsOwn }: Places, whose?
 
   const byId = new Map<string, Gathering>();
   const add = (sessionId: string, holdings: Holdings): void =>
-    void byId.set(sessionId, { ...byId.get(sessionId), ...holdings });
+    void byId.set(sessionId, Object.assign(byId.get(sessionId) ?? {}, holdings));
   const strays: { journal: Journal; entry: JournalEntry }[] = [];
-  const holdingOf = async (journal: Journal, entry: JournalEntry): Promise<Holdings> => ({
-    [journal.owner]: journal.owner === 'store' ? await inOurStore(journal, entry) : entry,
-  });
+  const holdingOf = async (journal: Journal, entry: JournalEntry): Promise<Holdings> =>
+    journal.owner === 'store' ? { store: await inOurStore(journal, entry) } : { [journal.owner]: entry };
 
-  const pacer = new Pacer();
   for (const [journal, listed] of entries) {
     for (const entry of listed) {
       if (journal.isInPlace(entry)) add(entry.sessionId, await holdingOf(journal, entry));
       else strays.push({ journal, entry });
-      await pacer.pause();
+      await pace();
     }
   }
   for (const meta of metas) add(meta.sessionId, { store: { meta, entry: undefined } });
@@ -77,7 +75,8 @@ export async function findAllSessions({ store, cores, hostsOwn }: Places, whose?
     if (sessionId !== undefined) add(sessionId, await holdingOf(journal, { ...entry, sessionId, header: undefined }));
     else nameless.push(new FoundSession(entry.location, await holdingOf(journal, entry), hostsOwn, true));
   }
-  return [...Array.from(byId, ([sessionId, holdings]) => new FoundSession(sessionId, holdings, hostsOwn)), ...nameless];
+  const named = await mapPaced(byId, ([sessionId, holdings]) => new FoundSession(sessionId, holdings, hostsOwn));
+  return [...named, ...nameless];
 }
 
 async function listAll(journals: readonly Journal[], listOwnStore: () => Promise<SessionMeta[]>): Promise<Listing> {

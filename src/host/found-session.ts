@@ -24,6 +24,12 @@ export class FoundSession {
   readonly holdings: Holdings;
   /** It lies in one part, where no id leads: its header is lost, or its directory was renamed. */
   readonly isStray: boolean;
+  /** The history's owner, else the hosts'. `undefined` where damage has taken every record of it. */
+  readonly owner: Owner | undefined;
+  /** Each once. There are several where a host keeps an earlier session's data, and someone else has taken its id. */
+  readonly owners: readonly Owner[];
+  /** When the conversation last changed. */
+  readonly lastUsedAtMs: number;
   readonly #hostsOwn: Owner;
 
   /** `hostsOwn` is the user that a history without any record of its owner belongs to. */
@@ -32,23 +38,16 @@ export class FoundSession {
     this.holdings = holdings;
     this.isStray = isStray;
     this.#hostsOwn = hostsOwn;
+    const { store, archive, cache } = holdings;
+    const inHosts = [ownerIn(archive), ownerIn(cache)];
+    this.owner = store?.meta ? decideOwner(store.meta, inHosts, hostsOwn) : inHosts.find(Boolean);
+    const all = this.heldIn.map((part) => this.ownerIn(part)).filter((owner) => owner !== undefined);
+    this.owners = all.filter((owner, index) => all.findIndex((other) => isSameOwner(owner, other)) === index);
+    this.lastUsedAtMs = lastUseOf(holdings);
   }
 
   get heldIn(): LogOwner[] {
     return PART_NAMES.filter((part) => this.holdings[part]);
-  }
-
-  /** The history's owner, else the hosts'. `undefined` where damage has taken every record of it. */
-  get owner(): Owner | undefined {
-    const { store, archive, cache } = this.holdings;
-    const inHosts = [ownerIn(archive), ownerIn(cache)];
-    return store?.meta ? decideOwner(store.meta, inHosts, this.#hostsOwn) : inHosts.find(Boolean);
-  }
-
-  /** Each once. There are several where a host keeps an earlier session's data, and someone else has taken its id. */
-  get owners(): Owner[] {
-    const all = this.heldIn.flatMap((part) => this.ownerIn(part) ?? []);
-    return all.filter((owner, index) => all.findIndex((other) => isSameOwner(owner, other)) === index);
   }
 
   ownerIn(part: LogOwner): Owner | undefined {
@@ -84,17 +83,6 @@ export class FoundSession {
     return Math.min(...times.map((time) => millisecondsIn(time) ?? Infinity), this.lastUsedAtMs);
   }
 
-  /** When the conversation last changed. */
-  get lastUsedAtMs(): number {
-    const { store, archive, cache } = this.holdings;
-    const updatedAt = store?.meta?.updatedAt;
-    const isAsImported = updatedAt !== undefined && archive?.header?.importedAt === new Date(updatedAt).toJSON();
-    const inStore = isAsImported ? undefined : (store?.entry?.updatedAtMs ?? millisecondsIn(updatedAt));
-    // An app's own store may keep no true time. A cache is also written to between turns, so it is the last resort.
-    const isCacheNeeded = !archive && !store?.entry && (!store || cache?.sizeBytes);
-    return Math.max(inStore ?? 0, archive?.updatedAtMs ?? 0, (isCacheNeeded && cache?.updatedAtMs) || 0);
-  }
-
   /** Without the history, where the store is the app's own. */
   get sizeBytes(): number {
     const { store, archive, cache } = this.holdings;
@@ -118,6 +106,17 @@ export class FoundSession {
     const holdings = Object.fromEntries(kept.map((part) => [part, this.holdings[part]]));
     return new FoundSession(this.sessionId, holdings, this.#hostsOwn, this.isStray);
   }
+}
+
+function lastUseOf({ store, archive, cache }: Holdings): number {
+  const updatedAt = store?.meta?.updatedAt;
+  const importedAt = archive?.header?.importedAt;
+  const isAsImported =
+    updatedAt !== undefined && importedAt !== undefined && importedAt === new Date(updatedAt).toJSON();
+  const inStore = isAsImported ? undefined : (store?.entry?.updatedAtMs ?? millisecondsIn(updatedAt));
+  // An app's own store may keep no true time. A cache is also written to between turns, so it is the last resort.
+  const isCacheNeeded = !archive && !store?.entry && (!store || cache?.sizeBytes);
+  return Math.max(inStore ?? 0, archive?.updatedAtMs ?? 0, (isCacheNeeded && cache?.updatedAtMs) || 0);
 }
 
 function millisecondsIn(time: string | undefined): number | undefined {

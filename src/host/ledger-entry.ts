@@ -1,5 +1,6 @@
 import { createHash, createHmac } from 'node:crypto';
 import type { LogOwner } from '../journal/driver.js';
+import { mapPaced } from '../lifecycle/pace.js';
 import type { Owner } from '../store/ownership.js';
 
 export type LedgerKind = 'erasure' | 'delete' | 'redaction' | 'hold' | 'hold_lifted';
@@ -87,6 +88,11 @@ export class Hashes {
       ...(incarnation !== undefined && { incarnation: this.of('incarnation', sessionId, incarnation) }),
       ...(owner && this.person(owner)),
     };
+  }
+
+  /** Those that are hashed already stay as they are. */
+  sessions(subjects: readonly (Subject | HashedSession)[]): Promise<HashedSession[]> {
+    return mapPaced(subjects, (one) => ('session' in one ? one : this.session(one)));
   }
 }
 

@@ -71,6 +71,7 @@ export class Ledger {
     return this.#write(async (log, ownKey) => {
       const { hashKey = ownKey } = rest;
       const hashes = new Hashes(hashKey);
+      const hashed = await hashes.sessions(sessions);
       const erasedFrom = new Set(parts);
       const [entry] = await appendTo(log, [
         {
@@ -81,7 +82,7 @@ export class Ledger {
           parts: PART_NAMES.filter((part) => erasedFrom.has(part)),
           hashKey,
           about: about && hashes.person(about),
-          sessions: sessions.map((one) => ('session' in one ? one : hashes.session(one))),
+          sessions: hashed,
         },
       ]);
       return toLedgerEntry(entry as StoredEntry);
@@ -109,7 +110,7 @@ export class Ledger {
   async note(job: string, sessions: readonly Subject[]): Promise<void> {
     await this.#write(async (log, hashKey) => {
       const hashes = new Hashes(hashKey);
-      const all = [...(await readNote(log, hashes, job)), ...sessions.map((session) => hashes.session(session))];
+      const all = [...(await readNote(log, hashes, job)), ...(await hashes.sessions(sessions))];
       const once = new Map(all.map((one) => [one.incarnation ?? one.session, one]));
       await log.writeBlob(hashes.of('job', job), Buffer.from(JSON.stringify([...once.values()])), { durable: true });
     });

@@ -4,6 +4,7 @@ import type { LogOwner } from '../journal/driver.js';
 import { CORRUPTED, type OpenIn } from '../journal/faults.js';
 import type { Journal } from '../journal/journal.js';
 import { onAbort, sharedAbortController } from '../lifecycle/abort.js';
+import { mapPaced } from '../lifecycle/pace.js';
 import { ownerAcross, portsOf, sharedStore, type HostKind, type HostList } from '../session/hosts.js';
 import { evict } from '../session/open-sessions.js';
 import { givenParts } from '../session/stored-session.js';
@@ -164,9 +165,8 @@ export class Parts implements Places {
       );
     }
     const isForAnyone = exhaustive || (all && endUserId === undefined);
-    const selected = found
-      .map((session) => session.narrowed((owner) => this.covers(selection, owner)))
-      .filter((session) => session.owner || isForAnyone);
+    const narrowed = await mapPaced(found, (session) => session.narrowed((owner) => this.covers(selection, owner)));
+    const selected = narrowed.filter((session) => session.owner || isForAnyone);
     const scopes = new Set(selected.flatMap(({ owners }) => owners.map((owner) => owner.applicationScopeId)));
     if (onePerson && endUserId !== undefined && scopes.size > 1) {
       const names = Array.from(scopes, (scope) => JSON.stringify(scope)).join(', ');

@@ -45,7 +45,12 @@ export function frozenJson<T>(value: T, path: string, options: CopyOptions = {})
         `${path} is circular or nested deeper than ${MAX_JSON_DEPTH}. Flatten it.`,
       );
     }
-    if (Array.isArray(item)) return Object.freeze(Array.from(item, (element) => copy(element, depth + 1)));
+    if (Array.isArray(item)) {
+      const elements: unknown[] = [];
+      for (let index = 0; index < item.length; index += 1) elements.push(copy(item[index], depth + 1));
+      // Without the room to grow, which would stay with the copy.
+      return Object.freeze(elements.slice());
+    }
     const fields: Record<string, unknown> = {};
     for (const key of Object.keys(item)) {
       if (item[key] === undefined) continue;

@@ -2,7 +2,8 @@ import { LRUCache } from 'lru-cache';
 import { hasCode } from '../errors.js';
 import type { Json } from '../input/json.js';
 import type { Budget } from '../lifecycle/budget.js';
-import type { JournalDriver, LogOwner, Whose } from './driver.js';
+import { mapPaced } from '../lifecycle/pace.js';
+import type { JournalDriver, LogOwner, StoredSession, Whose } from './driver.js';
 import { guarded, sessionBusy } from './faults.js';
 import { dataKeyOf, detailsOf, toEntry, type Header, type JournalEntry } from './header.js';
 import { LogReader, type LogContext } from './log-reader.js';
@@ -76,15 +77,13 @@ export class Journal {
   }
 
   /** Every session that exists or has an intent, in any order. */
-  async list(): Promise<JournalEntry[]> {
-    await this.medium.openToRead();
-    return (await guarded(this.owner, () => this.#context.driver.list())).map(toEntry);
+  list(): Promise<JournalEntry[]> {
+    return this.#entries(() => this.#context.driver.list());
   }
 
   /** At least those of `list` that the end user may own: theirs, nobody's, and those with no whole header. */
-  async listOf(whose: Whose): Promise<JournalEntry[]> {
-    await this.medium.openToRead();
-    return (await guarded(this.owner, () => this.#context.driver.listOf(whose))).map(toEntry);
+  listOf(whose: Whose): Promise<JournalEntry[]> {
+    return this.#entries(() => this.#context.driver.listOf(whose));
   }
 
   /**
@@ -97,9 +96,8 @@ export class Journal {
   }
 
   /** What lies where these ids lead, in any order. */
-  async statEach(sessionIds: readonly string[]): Promise<JournalEntry[]> {
-    await this.medium.openToRead();
-    return (await guarded(this.owner, () => this.#context.driver.statEach(sessionIds))).map(toEntry);
+  statEach(sessionIds: readonly string[]): Promise<JournalEntry[]> {
+    return this.#entries(() => this.#context.driver.statEach(sessionIds));
   }
 
   async stat(sessionId: string): Promise<JournalEntry | undefined> {
@@ -179,6 +177,11 @@ export class Journal {
     } finally {
       await log.release();
     }
+  }
+
+  async #entries(list: () => Promise<StoredSession[]>): Promise<JournalEntry[]> {
+    await this.medium.openToRead();
+    return mapPaced(await guarded(this.owner, list), toEntry);
   }
 }
 

@@ -47,7 +47,7 @@ export function encodeLine(previous: Link, payload: string, sealed: boolean, atM
   const field = sealed ? `"sealed":"${payload}"` : `"data":${payload}`;
   const head = `{"v":${FORMAT_VERSION},"seq":${sequence},"prev":"${previous.checksum}"`;
   const at = String(Math.max(0, Math.round(atMs * 1000))).padStart(TIME_DIGITS);
-  const bytes = Buffer.from(`${head},${field},"at":${at},"crc":"00000000"}`);
+  const bytes = Buffer.from(`${head},${field},"at":${at},"crc":"00000000"}`, sealed ? 'latin1' : 'utf8');
   const checksum = checksumOf(bytes);
   bytes.write(checksum, bytes.length - 10, 'latin1');
   return { sequence, checksum, bytes };

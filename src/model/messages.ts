@@ -85,10 +85,19 @@ export interface Message extends Annotated {
 /** A message, its blocks and one block lie above a block's own JSON. */
 const ENVELOPE_DEPTH = 3;
 
+/** The sizes of the copies that `ownMessage` has made. They cannot change, so none is checked or copied twice. */
+const owned = new WeakMap<Message, number>();
+
 /** A checked, frozen, well-formed copy: what a session keeps, and may share with anyone. */
 export function ownMessage(message: unknown, path: string): Message {
+  if (owned.has(message as Message)) return message as Message;
   checkShape(message, path);
-  return frozenJson(message as Message, path, { wellFormed: true, envelopeDepth: ENVELOPE_DEPTH }).value;
+  const { value, sizeBytes } = frozenJson(message as Message, path, {
+    wellFormed: true,
+    envelopeDepth: ENVELOPE_DEPTH,
+  });
+  owned.set(value, sizeBytes);
+  return value;
 }
 
 export function ownMessages(messages: unknown, path: string): Message[] {
@@ -98,8 +107,7 @@ export function ownMessages(messages: unknown, path: string): Message[] {
 
 /** Checks shape and limits, and gives about the message's size in bytes. */
 export function checkMessage(message: unknown, path: string): number {
-  checkShape(message, path);
-  return frozenJson(message, path, { envelopeDepth: ENVELOPE_DEPTH }).sizeBytes;
+  return owned.get(ownMessage(message, path)) as number;
 }
 
 export function mediaBlock(mime: string, data: string): ImageBlock | FileBlock {

@@ -4,7 +4,7 @@ import { storageFailed } from '../journal/faults.js';
 import { whenFree } from '../journal/journal.js';
 import { Budget } from '../lifecycle/budget.js';
 import { notify } from '../lifecycle/notify.js';
-import { Pacer } from '../lifecycle/pacer.js';
+import { pace } from '../lifecycle/pace.js';
 
 export interface Progressing {
   /** After each session. Its failure is ignored: it must not cost the caller the list of what is already done. */
@@ -46,7 +46,6 @@ export async function eachSession<Session extends { readonly sessionId: string }
 ): Promise<Outcomes<Result>> {
   const ends: ({ result: Result | undefined } | SessionFailure)[] = [];
   const queue = sessions.entries();
-  const pacer = new Pacer();
   let done = 0;
   const worker = async (): Promise<void> => {
     for (const [index, session] of queue) {
@@ -57,7 +56,7 @@ export async function eachSession<Session extends { readonly sessionId: string }
         ends[index] = { sessionId: session.sessionId, code, message };
       }
       notify(onProgress, { done: (done += 1), total: sessions.length });
-      await pacer.pause();
+      await pace();
     }
   };
   await Promise.all(Array.from({ length: atOnce }, worker));

@@ -255,16 +255,13 @@ class Erasure {
       const keys = new Set(others.map(keyOf));
       return list.filter((one) => !keys.has(keyOf(one)));
     };
-    let unrecorded = without(
-      noted,
-      erasedNow.map((subject) => hashes.session(subject)),
-    );
+    let unrecorded = without(noted, await hashes.sessions(erasedNow));
     if (unrecorded.length > 0) {
       const erasures = (await this.#ledger.read()).filter(({ body }) => body.kind === 'erasure');
       // One whose delete has just failed may only seem to be gone.
       const failed = new Set(this.#outcomes.failed.map(({ sessionId }) => sessionId));
       const left = [...(await this.#parts.findAll()), ...this.#seen.filter(({ sessionId }) => failed.has(sessionId))];
-      const stillThere = left.map((session) => hashes.session(session));
+      const stillThere = await hashes.sessions(left);
       unrecorded = without(unrecorded, [...erasures.flatMap(({ body }) => body.sessions), ...stillThere]);
     }
     return { unrecorded, hasNote: true };

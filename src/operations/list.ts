@@ -5,7 +5,7 @@ import { selectionRules, type Selection } from '../host/selection.js';
 import { checkOptions, integer, invalidOption, nonEmptyText, type Rules } from '../input/options.js';
 import type { LogOwner } from '../journal/driver.js';
 import { untilDamage, type OpenIn } from '../journal/faults.js';
-import { Pacer } from '../lifecycle/pacer.js';
+import { pace } from '../lifecycle/pace.js';
 import { withoutStamp } from '../store/ownership.js';
 import type { SessionMeta, StoredMeta } from '../store/session-store.js';
 
@@ -60,19 +60,17 @@ export async function list(parts: Parts, request: SessionsRequest = {}): Promise
   const after = cursor ? positionIn(cursor) : undefined;
   return parts.operate('list', async (signal) => {
     const found = (await parts.select('list', request))
-      .map((session) => ({ session, lastUsedAtMs: session.lastUsedAtMs, sessionId: session.sessionId }))
-      .filter((position) => !after || latestFirst(after, position) < 0)
+      .filter((session) => !after || latestFirst(after, session) < 0)
       .sort(latestFirst);
     const sessions: SessionRow[] = [];
-    const pacer = new Pacer();
     let last: Position | undefined;
-    for (const position of found) {
+    for (const session of found) {
       signal.throwIfAborted();
-      if ((all || sessionIds) && !(await isAllowed(parts.admit('list', request, position.session)))) continue;
+      if ((all || sessionIds) && !(await isAllowed(parts.admit('list', request, session)))) continue;
       if (last && sessions.length === limit) return { sessions, cursor: cursorAt(last) };
-      sessions.push(await toRow(parts, position.session));
-      last = position;
-      await pacer.pause();
+      sessions.push(await toRow(parts, session));
+      last = session;
+      await pace();
     }
     return { sessions, cursor: undefined };
   });

@@ -7,7 +7,7 @@ import { identityIn } from '../host/recorded.js';
 import { boolean, checkOptions, invalidOption, type Rules } from '../input/options.js';
 import { guarded, sessionNotFound } from '../journal/faults.js';
 import type { LogReader } from '../journal/log-reader.js';
-import { Pacer } from '../lifecycle/pacer.js';
+import { pace } from '../lifecycle/pace.js';
 import type { HostKind } from '../session/hosts.js';
 import { incarnationOf } from '../store/ownership.js';
 import type { SessionRecord } from '../store/session-store.js';
@@ -85,14 +85,13 @@ async function messagesOf(
 
 async function turnsIn(log: LogReader, signal: AbortSignal): Promise<ArchivedMessage[]> {
   const turns: (readonly ArchivedMessage[])[] = [];
-  const pacer = new Pacer();
   for await (const batch of log.forwards()) {
     signal.throwIfAborted();
     for (const stored of batch) {
       const { record } = stored.value() as StoredRecord;
       if (record.recordKind === 'turn') turns.push(record.messages);
     }
-    await pacer.pause();
+    await pace();
   }
   return turns.flat();
 }

@@ -6,7 +6,7 @@ import type { Parts } from '../host/parts.js';
 import type { Json } from '../input/json.js';
 import { guarded } from '../journal/faults.js';
 import type { LogWriter } from '../journal/log-writer.js';
-import { Pacer } from '../lifecycle/pacer.js';
+import { pace } from '../lifecycle/pace.js';
 import type { Message } from '../model/messages.js';
 import type { HistoryLease } from '../store/borrowed.js';
 import { unwrapped } from '../store/built-in.js';
@@ -48,12 +48,11 @@ async function throughItsMethods(
   const { sessionId } = session;
   const { meta, messages } = await storedRecord(parts, session);
   const history: Message[] = [];
-  const pacer = new Pacer();
   let isChanged = false;
   for (const message of messages) {
     history.push(redactor.message(message));
     isChanged ||= !isDeepStrictEqual(history.at(-1), message);
-    await pacer.pause();
+    await pace();
   }
   await guarded('store', async () => {
     if (isChanged) await lease.call((store) => store.commit(sessionId, history, { rewritten: true, reason: 'redact' }));

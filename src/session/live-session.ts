@@ -3,7 +3,7 @@ import { anything, callback, checkOptions, integer, invalidOption, nonEmptyText,
 import { spentError, untilAborted } from '../lifecycle/budget.js';
 import { SdkLifecycleError } from '../lifecycle/lifecycle-error.js';
 import { observe } from '../lifecycle/observe.js';
-import { Pacer } from '../lifecycle/pacer.js';
+import { pace } from '../lifecycle/pace.js';
 import { drainRules, type DrainOptions, type Phase, type Receipt } from '../lifecycle/receipt.js';
 import { refuseReentry, runInside } from '../lifecycle/reentrancy.js';
 import type { Scope } from '../lifecycle/scope.js';
@@ -46,7 +46,6 @@ export class LiveSession implements Session {
   readonly signal: AbortSignal;
   readonly #parts: SessionParts;
   readonly #queue = new Serial();
-  #pacer: Pacer | undefined;
   #current: Operation | undefined;
 
   constructor(parts: SessionParts) {
@@ -93,7 +92,7 @@ export class LiveSession implements Session {
       if (owned.length === 0) return;
       await this.#enqueue(async (turn) => {
         this.#addTurn(turn, owned);
-        await (this.#pacer ??= new Pacer()).pause();
+        await pace();
       });
     });
   }

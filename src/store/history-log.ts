@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { TansrSdkError } from '../errors.js';
 import { processWide } from '../input/process-wide.js';
 import type { LogReader } from '../journal/log-reader.js';
-import type { LogWriter, NewRecord, RecordBatches } from '../journal/log-writer.js';
-import { Pacer } from '../lifecycle/pacer.js';
+import type { LogWriter, NewRecord, NewSession } from '../journal/log-writer.js';
+import { pace } from '../lifecycle/pace.js';
 import { checkMessage, ownMessage, type Message } from '../model/messages.js';
 import type { HistoryPage } from './session-store.js';
 
@@ -15,7 +15,7 @@ export interface HistoryRecord {
 }
 
 /** A larger commit is split between messages, so that reading a page costs about that page. */
-const RECORD_BYTES = 64 * 1024;
+export const RECORD_BYTES: number = 64 * 1024;
 /** Records are mostly alike in length, so a search guesses by proportion before it falls back on halving. */
 const GUESSED_PROBES = 3;
 
@@ -25,8 +25,9 @@ const ends = processWide(
   () => new WeakMap<LogWriter, { readonly total: number; readonly last: Message | undefined }>(),
 );
 
-/** Stores what `history` adds, at the cost of that alone; or all of it anew, if `rewritten`. */
-export async function writeHistory(log: LogWriter, history: readonly Message[], rewritten: boolean): Promise<void> {
+/** Stores what `history` adds, at the cost of that alone; or all of it anew, if `rewritten`. Gives how many stayed. */
+export async function writeHistory(log: LogWriter, history: readonly Message[], rewritten: boolean): Promise<number> {
+  let kept = 0;
   if (rewritten) {
     const records = toRecords(history, 0);
     ends.delete(log);
@@ -42,8 +43,10 @@ export async function writeHistory(log: LogWriter, history: readonly Message[], 
     }
     const atMs = history.length === end.total ? await log.read(async ({ updatedAtMs }) => updatedAtMs) : undefined;
     await log.append(toRecords(history, end.total), atMs);
+    kept = end.total;
   }
   ends.set(log, { total: history.length, last: history.at(-1) });
+  return kept;
 }
 
 /** Swaps each message for what `change` gives, in flat memory. The records keep their times, unless `atMs` is given. */
@@ -52,7 +55,6 @@ export async function changeHistory(
   change: (message: Message) => Message,
   atMs?: number,
 ): Promise<void> {
-  const pacer = new Pacer();
   async function* changed(reader: LogReader): AsyncGenerator<NewRecord[]> {
     for await (const records of reader.forwards()) {
       yield records.map((record) => {
@@ -60,23 +62,22 @@ export async function changeHistory(
         const json = JSON.stringify({ total, messages: messages.map(change) } satisfies HistoryRecord);
         return { json, atMs: atMs ?? record.atMs ?? reader.updatedAtMs };
       });
-      await pacer.pause();
+      await pace();
     }
   }
   ends.delete(log);
   await log.read((reader) => log.replace(changed(reader)));
 }
 
-/** The log of a session without messages. It has a record, whose time orders it among the others. */
-export const EMPTY_HISTORY: RecordBatches = [[JSON.stringify({ total: 0, messages: [] } satisfies HistoryRecord)]];
+/** A session without messages. Its log has a record, whose time orders it among the others. */
+export async function createHistory(log: LogWriter, session: NewSession): Promise<void> {
+  ends.delete(log);
+  await log.create(session, [toRecords([], 0)]);
+  ends.set(log, { total: 0, last: undefined });
+}
 
 export async function countMessages(log: LogReader): Promise<number> {
   return ((await log.last())?.value() as HistoryRecord | undefined)?.total ?? 0;
-}
-
-/** A new session under the same lease starts from nothing. */
-export function forgetHistory(log: LogWriter): void {
-  ends.delete(log);
 }
 
 /** After an error, `into` holds what was intact before the damage. */

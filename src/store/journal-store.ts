@@ -11,15 +11,9 @@ import { rotateKey, type KeyRotation } from '../journal/rotate-key.js';
 import { Budget } from '../lifecycle/budget.js';
 import { Serial } from '../lifecycle/serial.js';
 import { BUILT_IN, type BuiltIn } from './built-in.js';
-import {
-  countMessages,
-  EMPTY_HISTORY,
-  forgetHistory,
-  readHistory,
-  readHistoryPage,
-  writeHistory,
-} from './history-log.js';
+import { countMessages, createHistory, readHistory, readHistoryPage, writeHistory } from './history-log.js';
 import { isHeld, legalHold, readHolds } from './legal-holds.js';
+import { isMergeDue, mergeRecords } from './merge-records.js';
 import { ANONYMOUS, attributesOf, decideOwner } from './ownership.js';
 import type { CommitOptions, SessionMeta, SessionStore } from './session-store.js';
 
@@ -88,8 +82,7 @@ export function storeOn(journal: Journal, isPlainByDefault: boolean): JournalSto
         const existing = await getMeta(sessionId);
         if (existing) return existing;
         await journal.write(sessionId, async (log) => {
-          forgetHistory(log);
-          if (!log.exists) await log.create({ details, attributes: attributesOf(details) }, EMPTY_HISTORY);
+          if (!log.exists) await createHistory(log, { details, attributes: attributesOf(details) });
         });
         return (await getMeta(sessionId)) ?? Promise.reject(sessionNotFound());
       });
@@ -141,7 +134,9 @@ export function storeOn(journal: Journal, isPlainByDefault: boolean): JournalSto
       await change(sessionId, async (log) => {
         if (options.rewritten && !isOwn) await refuseIfHeld(log);
         if (options.signal?.aborted) throw leaseLost();
-        await writeHistory(log, snapshot, options.rewritten ?? false);
+        const kept = await writeHistory(log, snapshot, options.rewritten ?? false);
+        // The commit is durable, whatever becomes of this.
+        if (kept > 0 && isMergeDue(kept, snapshot.length)) await mergeRecords(log, options.signal).catch(() => {});
       });
     },
 

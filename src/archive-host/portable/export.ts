@@ -9,7 +9,7 @@ import { callback, checkOptions, oneOf, type Rules } from '../../input/options.j
 import { sessionNotFound, storageFailed } from '../../journal/faults.js';
 import { onAbort } from '../../lifecycle/abort.js';
 import { spentError } from '../../lifecycle/budget.js';
-import { Pacer } from '../../lifecycle/pacer.js';
+import { pace } from '../../lifecycle/pace.js';
 import { partMissing, type MissingPart } from '../../store/known-parts.js';
 import {
   directoryOf,
@@ -88,6 +88,7 @@ export async function exportSessions(
           : packTar(filesOf(taken, result), new Date())) {
           await progress.addBytes(chunk.length);
           yield chunk;
+          await pace();
         }
       } catch (error) {
         throw storageFailed('archive', error);
@@ -122,8 +123,7 @@ async function choose(
   if (sessionIds?.length === 0) await parts.authorize('export', request);
   const selected = await parts.select('export', request, { exhaustive, onePerson: true });
   if (exhaustive) await parts.requireData();
-  const times = new Map(selected.map((session) => [session, sessionIds ? 0 : session.lastUsedAtMs]));
-  selected.sort((a, b) => (times.get(a) as number) - (times.get(b) as number));
+  if (!sessionIds) selected.sort((a, b) => a.lastUsedAtMs - b.lastUsedAtMs);
   const sessions: FoundSession[] = [];
   const skipped: Skipped[] = [];
   for (const session of selected) {
@@ -149,7 +149,6 @@ async function* takeEach(
 ): Taken {
   // An entry follows what it tells of, so each of these is done. Without them an import only leaves out more.
   const tombstones = new Tombstones(await new Ledger(parts).read().catch(() => []));
-  const pacer = new Pacer();
   for (const session of sessions) {
     const snapshot = await Snapshot.take(parts, session, signal).catch((error: unknown) => {
       if (isNamed || signal.aborted) throw error;
@@ -168,7 +167,7 @@ async function* takeEach(
       if (snapshot.shortfall) result.skipped.push(failureOf(session, snapshot.shortfall));
     }
     await progress.addSession();
-    await pacer.pause();
+    await pace();
   }
   Object.assign(result, { complete: result.skipped.length === 0 && !result.missing });
 }

@@ -3,7 +3,7 @@ import { TansrSdkError } from '../../errors.js';
 import { callerRules, everyoneRules, type Caller, type Everyone } from '../../host/options.js';
 import type { Parts } from '../../host/parts.js';
 import { callback, checkOptions, integer, required, rule, type Rules } from '../../input/options.js';
-import { Pacer } from '../../lifecycle/pacer.js';
+import { pace } from '../../lifecycle/pace.js';
 import { notTheOwner, type Owner } from '../../store/ownership.js';
 import { sha256 } from '../record.js';
 import { checkExport } from './check.js';
@@ -88,7 +88,6 @@ async function storeAll(
   { caller, progress, signal }: { caller: Owner; progress: Progress; signal: AbortSignal },
 ): Promise<ImportResult> {
   const isTakenBack = takenBackIn(parts);
-  const pacer = new Pacer();
   const wanted = new Map<Incoming, Incoming>();
   const ids = new Set<string>();
   // Of a session that only the cache had, nothing is imported.
@@ -99,7 +98,7 @@ async function storeAll(
     if (ids.size === ids.add(sessionId).size) throw idTaken(session);
     if (!parts.covers(request, owner)) throw notTheOwner();
     await parts.authorize('import', { ...request, sessionId }, owner);
-    await pacer.pause();
+    await pace();
     if (await isTakenBack(recorded)) continue;
     if (session.needsArchive && !parts.core('archive')) {
       const problem = `Session ${quoted(sessionId)} has turns that only an archive can keep, and there is none here.`;
@@ -119,7 +118,7 @@ async function storeAll(
         recorded.sessionId,
       );
     await progress.addSession();
-    await pacer.pause();
+    await pace();
   }
   return result;
 }

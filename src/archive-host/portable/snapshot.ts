@@ -6,6 +6,7 @@ import { deletePending, identityIn, isCondemned } from '../../host/recorded.js';
 import type { LogOwner } from '../../journal/driver.js';
 import { corrupted, sessionNotFound, storageFailed } from '../../journal/faults.js';
 import type { LogReader } from '../../journal/log-reader.js';
+import { pace } from '../../lifecycle/pace.js';
 import type { HostKind } from '../../session/hosts.js';
 import { incarnationOf, isSameOwner, stampOf, withoutStamp, type Owner } from '../../store/ownership.js';
 import { readArtifact } from '../artifacts.js';
@@ -167,10 +168,13 @@ export class Snapshot {
     this.#lastUsedAtMs = Math.max(this.#lastUsedAtMs, log.updatedAtMs);
     for await (const batch of log.forwards()) {
       this.#signal.throwIfAborted();
+      // One record may have 32 MiB, so it pauses between the steps too.
+      await pace();
       let lines = '';
       let transcript = '';
       for (const stored of batch) {
         const { json, value } = stored.open();
+        if (json.length >= WRITE_LENGTH) await pace();
         const { record } = (this.#last = value as StoredRecord);
         for (const attachment of record.attachments) {
           if (!this.artifacts.has(attachment.sha256)) this.artifacts.set(attachment.sha256, attachment);
@@ -178,7 +182,9 @@ export class Snapshot {
         lines += `${flattenRecord(json)}\n`;
         transcript += transcriptOf(record, this.artifacts);
       }
+      await pace();
       this.#addFile(SESSION_FILES.records, lines);
+      await pace();
       this.#transcript.write(transcript);
     }
     this.#addFile(SESSION_FILES.records, '');
@@ -205,6 +211,7 @@ export class Snapshot {
     let lines = '';
     for await (const page of stored.pages) {
       if (page === 'rewritten') return false;
+      await pace();
       for (const message of page) {
         if (messages === archived) this.#transcript.write('## The live history, where no record has it\n\n');
         if (messages >= archived) this.#transcript.write(messagesText([message], this.artifacts));
@@ -212,6 +219,7 @@ export class Snapshot {
         messages += 1;
         lines += `${JSON.stringify(message)}\n`;
         if (lines.length < WRITE_LENGTH) continue;
+        await pace();
         this.#addFile(SESSION_FILES.history, lines);
         lines = '';
       }

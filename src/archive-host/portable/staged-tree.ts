@@ -1,5 +1,5 @@
 import { hasCode, TansrSdkError } from '../../errors.js';
-import { Pacer } from '../../lifecycle/pacer.js';
+import { pace } from '../../lifecycle/pace.js';
 import { CHECKSUMS, invalidEntry, quoted } from './format.js';
 import type { Spool } from './spool.js';
 import type { StagedFile } from './unpack.js';
@@ -20,7 +20,6 @@ export class StagedTree {
   readonly spool: Spool;
   readonly #files: ReadonlyMap<string, StagedFile>;
   readonly #signal: AbortSignal;
-  readonly #pacer = new Pacer();
   /** A person may have packed the directory itself, rather than what is in it. */
   readonly #root: string;
 
@@ -94,7 +93,7 @@ export class StagedTree {
 
   /** Lets the app run, and throws once the host is disposed. */
   async pause(): Promise<void> {
-    await this.#pacer.pause();
+    await pace();
     this.#signal.throwIfAborted();
   }
 }

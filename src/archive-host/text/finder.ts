@@ -1,5 +1,5 @@
 import type { LogReader } from '../../journal/log-reader.js';
-import { Pacer } from '../../lifecycle/pacer.js';
+import { pace } from '../../lifecycle/pace.js';
 import type { Message } from '../../model/messages.js';
 import type { HistoryRecord } from '../../store/history-log.js';
 import type { SessionChanges } from '../../store/session-store.js';
@@ -33,7 +33,6 @@ const LANDMARKS = /"(?:t":"(?:text|thinking)"|blocks":\[|providerOptions":|mime"
 export class Finder {
   readonly #redactor: Redactor;
   readonly #options: FinderOptions;
-  readonly #pacer = new Pacer();
 
   constructor(phrase: Phrase, options: FinderOptions = {}) {
     this.#redactor = new Redactor(phrase);
@@ -120,7 +119,7 @@ export class Finder {
 
   #pause(): Promise<void> | undefined {
     this.#options.signal?.throwIfAborted();
-    return this.#pacer.pause();
+    return pace();
   }
 }
 

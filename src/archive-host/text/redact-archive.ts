@@ -1,7 +1,7 @@
 import { corrupted } from '../../journal/faults.js';
 import type { LogReader } from '../../journal/log-reader.js';
 import type { LogWriter, NewRecord } from '../../journal/log-writer.js';
-import { Pacer } from '../../lifecycle/pacer.js';
+import { pace } from '../../lifecycle/pace.js';
 import type { Message } from '../../model/messages.js';
 import { blobNameOf, putBackArtifacts, takeOutArtifacts } from '../artifacts.js';
 import { LiveDigest } from '../live-digest.js';
@@ -32,7 +32,6 @@ async function* redactedRecords(
   { keep, notBeforeMs }: { keep: (sha256: string, bytes: Buffer) => Promise<void>; notBeforeMs: number },
 ): AsyncGenerator<NewRecord[]> {
   const lastSequence = (await log.last())?.sequence;
-  const pacer = new Pacer();
   const history: Message[] = [];
   let digest = new LiveDigest();
   let oldDigest: string | null = null;
@@ -57,7 +56,7 @@ async function* redactedRecords(
         redacted.push(message);
         history.push(message);
         digest.add(message);
-        await pacer.pause();
+        await pace();
       }
 
       const { messages, artifacts } = takeOutArtifacts(redacted);

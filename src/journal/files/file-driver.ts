@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { dirname, join, resolve, sep } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { TansrSdkError } from '../../errors.js';
-import { Pacer } from '../../lifecycle/pacer.js';
+import { mapPaced } from '../../lifecycle/pace.js';
 import type { DriverLease, JournalDriver, StoredBlob, StoredLog, StoredSession, Whose } from '../driver.js';
 import { isCurrentFormat } from '../line.js';
 import { documentBytes, ifPresent, makeDirectory, readAt, readText, replaceFile, syncDirectory } from './disk.js';
@@ -74,14 +74,14 @@ export class FileDriver implements JournalDriver {
   }
 
   list(): Promise<StoredSession[]> {
-    return this.#fromEach(undefined, statSession);
+    return this.#fromEach(undefined, (directory) => statSession(directory, true));
   }
 
   async listOf({ endUserId, exhaustive = true }: Whose): Promise<StoredSession[]> {
     const { index } = this.#shared;
     const candidates = await index.candidates(endUserId, exhaustive);
     return this.#fromEach(candidates, async (directory) => {
-      const stored = await statSession(directory);
+      const stored = await statSession(directory, true);
       // If its log was removed by hand, only this tells a sweep of the rest.
       if (!stored && candidates) await index.unsettle(directory);
       return stored;
@@ -188,14 +188,7 @@ export class FileDriver implements JournalDriver {
     describe: (one: string) => Promise<T | undefined>,
   ): Promise<T[]> {
     await this.#shared.sharedLog.beforeReading();
-    const found: T[] = [];
-    const pacer = new Pacer();
-    for (const one of some ?? (await sessionNames(this.location)).map((name) => this.location + sep + name)) {
-      const described = await describe(one);
-      if (described) found.push(described);
-      await pacer.pause();
-    }
-    return found;
+    return mapPaced(some ?? (await sessionNames(this.location)).map((name) => this.location + sep + name), describe);
   }
 
   /** Root could write here, but the app could never again open the files that root had made. */

@@ -31,7 +31,7 @@ export class FileLease implements DriverLease {
   readonly #durableLogs: LRUCache<string, number>;
   readonly #index: OwnerIndex;
   readonly #sharedLog: SharedLog;
-  /** The last append has succeeded, so all of the log is durable, if only through the shared log. */
+  /** The last write has succeeded, so all of the log is durable, if only through the shared log. */
   #followsDurable = false;
   /** The shared log may have some of this one's lines. */
   #isSharing = false;
@@ -238,6 +238,7 @@ export class FileLease implements DriverLease {
     }
     await this.#syncLogName(inode);
     this.#end = end;
+    this.#followsDurable = end > 0;
   }
 
   async #stopSharing(): Promise<void> {

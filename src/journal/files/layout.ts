@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import fs from 'node:fs';
 import { sep } from 'node:path';
 import { LEDGER_ID, type StoredBlob, type StoredSession } from '../driver.js';
@@ -25,7 +25,7 @@ export const SESSION_DIRECTORY: RegExp = /^[\da-f]{32}$/;
 /** By a hash, so that no id is ever a path, and none collides on a file system that folds case. */
 export function sessionDirectory(root: string, sessionId: string): string {
   if (sessionId === LEDGER_ID) return `${root}${sep}ledger`;
-  return root + sep + createHash('sha256').update(sessionId).digest('hex').slice(0, 32);
+  return root + sep + hash('sha256', sessionId).slice(0, 32);
 }
 
 export function pathIn(directory: string, file: keyof typeof FILES): string {
@@ -65,8 +65,8 @@ export function readHeader(directory: string): string | undefined {
   return readText(pathIn(directory, 'header')) ?? (statLogFile(pathIn(directory, 'log')) && '');
 }
 
-export async function statSession(directory: string): Promise<StoredSession | undefined> {
-  const log = await statLog(pathIn(directory, 'log'));
+export async function statSession(directory: string, isListed = false): Promise<StoredSession | undefined> {
+  const log = await statLog(pathIn(directory, 'log'), isListed);
   const header = log && readHeader(directory);
   const intent = readIntent(directory);
   if (header === undefined && intent === undefined) return undefined;
@@ -79,8 +79,11 @@ export async function statSession(directory: string): Promise<StoredSession | un
   };
 }
 
-async function statLog(path: string): Promise<Pick<StoredSession, 'sizeBytes' | 'updatedAtMs'> | undefined> {
-  const fd = openLogFile(path);
+async function statLog(
+  path: string,
+  isExpected: boolean,
+): Promise<Pick<StoredSession, 'sizeBytes' | 'updatedAtMs'> | undefined> {
+  const fd = openLogFile(path, isExpected);
   if (fd === undefined) return undefined;
   try {
     const stats = fs.fstatSync(fd);

@@ -34,8 +34,9 @@ export function statLogFile(log: string): fs.Stats | undefined {
   return atLog(log, statIfPresent);
 }
 
-export function openLogFile(log: string): number | undefined {
-  return atLog(log, (path) => ifPresent(() => fs.openSync(path, 'r')));
+/** A failed open costs ten times a stat, so it looks first unless the log `isExpected`. */
+export function openLogFile(log: string, isExpected = false): number | undefined {
+  return atLog(log, (path) => (isExpected || statIfPresent(path)) && ifPresent(() => fs.openSync(path, 'r')));
 }
 
 /** Undoes or finishes a `renameOverLog` that was interrupted. The caller holds the session's lock. */

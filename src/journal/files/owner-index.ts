@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { basename, join, sep } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import { Pacer } from '../../lifecycle/pacer.js';
+import { pace } from '../../lifecycle/pace.js';
 import { Serial } from '../../lifecycle/serial.js';
 import { discard, ifPresent, makeDirectory, removeIfEmpty, statIfPresent } from './disk.js';
 import { bootTimeMs, IndexFiles, isWhole, sessionNames, sumOf } from './index-files.js';
@@ -173,11 +173,10 @@ export class OwnerIndex {
       const markers = await files.allMarkers();
       const key = files.readKey();
       const doubtful = [...markers.keys()].filter((name) => !names.has(name));
-      const pacer = new Pacer();
       for (const name of names) {
         const found = markers.get(name);
         if (found?.length !== 1 || found[0] !== files.markerOf(name, key)) doubtful.push(name);
-        await pacer.pause();
+        await pace();
       }
       const misfiled: string[] = [];
       for (let start = 0; start < doubtful.length; start += MEND_SLICE) {
