@@ -30,17 +30,19 @@ test('the main job names a bad line', async () => {
 });
 
 test.each([
-  ['6', 'ai'],
-  ['7', 'ai-7'],
+  ['6', 'ai-6'],
+  ['7', 'ai'],
 ])('the own loop stores every call and result on ai %s', async (_major, name) => {
   const asModule = (source) => `data:text/javascript,${encodeURIComponent(source)}`;
-  const hooks = `import { writeSync } from 'node:fs';
-    export async function resolve(id, context, next) {
-      const resolved = await next(id.replace(/^ai(?=$|[/])/, '${name}'), context);
-      if (id === 'ai') writeSync(1, resolved.url + '\\n');
-      return resolved;
-    }`;
-  const preload = `import { register } from 'node:module'; register(${JSON.stringify(asModule(hooks))});`;
+  const preload = `import { writeSync } from 'node:fs';
+    import { registerHooks } from 'node:module';
+    registerHooks({
+      resolve(id, context, next) {
+        const resolved = next(id.replace(/^ai(?=$|[/])/, '${name}'), context);
+        if (id === 'ai') writeSync(1, resolved.url + '\\n');
+        return resolved;
+      },
+    });`;
   const options = { env: { ...env, NODE_OPTIONS: `--import=${asModule(preload)}` } };
   const { code, stdout } = await runScript('examples/own-loop.mjs', [], options).ended;
   expect([code, ...stdout.trim().split('\n')]).toEqual([

@@ -9,7 +9,7 @@ const { exports, bin } = JSON.parse(readFileSync('package.json', 'utf8'));
 const entries = Object.values(exports)
   .flatMap((entry) => entry.default ?? [])
   .map((path) => posix.normalize(path));
-const forNode = { platform: 'node', target: 'node20.19' };
+const forNode = { platform: 'node', target: 'node26' };
 
 rmSync('dist', { recursive: true, force: true });
 const { metafile } = await build({

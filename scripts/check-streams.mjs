@@ -71,7 +71,7 @@ async function runStreamText({ model, requests }, replyCount, { toolNames, provi
     const result = streamText({ model, tools, messages, providerOptions, onError() {} });
     await result.consumeStream();
     if (isSpent && isTurnOver) return prompts;
-    if (!isSpent) messages.push(...(await result.response).messages);
+    if (!isSpent) messages.push(...(await result.responseMessages));
     isTurnOver = isSpent || (await result.toolCalls).every((call) => call.providerExecuted);
   }
 }

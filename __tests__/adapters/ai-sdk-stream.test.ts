@@ -1,4 +1,3 @@
-import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { beforeAll, describe, expect, jest, test } from '@jest/globals';
 import { z } from 'zod';
 import { collect, gate, temporaryDirectory } from '../support/basics.js';
@@ -36,11 +35,16 @@ async function readUntil(reader, type) {
   }
 }
 
-describe.each(['ai', 'ai-7'])('with %s', (name) => {
-  let ai, createChatStore;
+describe.each([
+  ['ai-6', '@ai-sdk/openai-compatible-2'],
+  ['ai', '@ai-sdk/openai-compatible'],
+])('with %s', (name, provider) => {
+  let ai, createChatStore, createOpenAICompatible;
   beforeAll(async () => {
-    ai = await import(name);
+    ({ createOpenAICompatible } = await import(provider));
+    jest.unstable_unmockModule('ai');
     jest.resetModules();
+    ai = await import(name);
     jest.unstable_mockModule('ai', () => ai);
     ({ createChatStore } = await import('../../src/adapters/ai-sdk/index.js'));
   }, 60_000);

@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { createChatStore } from '../../src/adapters/ai-sdk/index.js';
 import { assistant, temporaryDirectory, user } from '../support/basics.js';
 import { uiMessages } from '../support/foreign-messages.js';
@@ -60,7 +60,7 @@ describe.each([
 
   test('any list comes back as it was saved, and saving it again changes nothing', async () => {
     const chats = createChatStore(handle(placeOf()));
-    for (const [index, messages] of fc.sample(uiMessages, { seed: SEED, numRuns: 25 }).entries()) {
+    for (const [index, messages] of (await fc.sample(uiMessages, { seed: SEED, numRuns: 25 })).entries()) {
       const address = { sessionId: `chat-${index}` };
       for (let time = 1; time <= 2; time += 1) {
         await chats.save({ ...address, messages });

@@ -20,6 +20,9 @@ function app(ai) {
   mkdirSync(sdk, { recursive: true });
   for (const name of ['dist', 'package.json']) cpSync(join(ROOT, name), join(sdk, name), { recursive: true });
   symlinkSync(join(ROOT, 'node_modules', ai), join(root, 'node_modules/ai'));
+  const provider = 'node_modules/@ai-sdk/openai-compatible';
+  mkdirSync(join(root, 'node_modules/@ai-sdk'));
+  symlinkSync(join(ROOT, ai === 'ai-6' ? `${provider}-2` : provider), join(root, provider));
   cpSync(join(ROOT, 'examples/adapters'), root, { recursive: true });
   return root;
 }
@@ -35,9 +38,9 @@ async function runExample(cwd, script, atApproval) {
 }
 
 test.each([
-  ['ai-sdk.mjs', 'ai', 6],
-  ['ai-sdk.mjs', 'ai-7', 7],
-  ['openai-agents.mjs', 'ai', 6],
+  ['ai-sdk.mjs', 'ai-6', 6],
+  ['ai-sdk.mjs', 'ai', 7],
+  ['openai-agents.mjs', 'ai', 7],
 ])(
   '%s (with %s) is killed at an approval, runs the tool once in a new process, and is searched and erased',
   async (script, ai, major) => {

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import { beforeAll, expect, test } from '@jest/globals';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { digestOf } from '../../src/archive-host/record.js';
 import { image, machine, retar, rewriteChecksums, sha256, turn, untar } from '../support/archive.js';
 import { assistant } from '../support/basics.js';
@@ -146,7 +146,7 @@ test.each(['tar', 'gzip'])(
       minLength: 1,
       maxLength: 3,
     });
-    const holds = fc.asyncProperty(fc.noBias(mutations), async (changes) => {
+    const holds = fc.property(fc.noBias(mutations), async (changes) => {
       const bytes = Buffer.from(whole);
       for (const [position, mask] of changes) bytes[position] ^= mask;
       const target = machine();

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { readTranscripts } from '../../src/archive-host/portable/read-transcripts.js';
 import { loadSchemas } from '../../src/archive-host/portable/schemas.js';
 import { fromAnyMessages } from '../../src/model/transcripts/any-format.js';

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import { expect, jest, test } from '@jest/globals';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { Spool } from '../../src/archive-host/portable/spool.js';
 
 test('any span reads back as it was written, from disk and from memory', () => {

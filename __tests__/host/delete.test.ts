@@ -1,16 +1,17 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
 import { setupServer } from 'msw/node';
 import { mockDeleteAuthority } from '../../src/testing/msw.js';
+import { listenForErrors } from '../support/msw.js';
 import { media } from '../support/media.js';
 import { HOST_KINDS, outcomeOf, textsOf, world } from '../support/world.js';
 
-const baseUrl = 'http://127.0.0.1:9/backend';
+const baseUrl = 'https://backend.test/backend';
 const authorization = { token: 'user-token' };
 const request = { sessionId: 's', authorization };
 const server = setupServer();
 let backend;
 
-beforeAll(() => server.listen({ onUnhandledRequest: 'error' }));
+beforeAll(() => listenForErrors(server));
 beforeEach(() => server.resetHandlers(...(backend = mockDeleteAuthority({ baseUrl })).handlers));
 afterAll(() => server.close());
 

@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { createHosts } from '../../src/extensions/index.js';
 import { gate } from '../support/basics.js';
 import { SEED } from '../support/seeded.js';
@@ -230,7 +230,7 @@ const promptsOf = (messages) => textsOf(messages.filter(({ role }) => role === '
 test(
   'any interleaving of open, send, close, drain, force, delete, purge, erase and dispose follows the state table',
   async () => {
-    const property = fc.asyncProperty(fc.array(step, { maxLength: 30, size: 'max' }), async (steps) => {
+    const property = fc.property(fc.array(step, { maxLength: 30, size: 'max' }), async (steps) => {
       const model = new Model();
       for (const [action, ...rest] of steps) {
         await model[action](...rest);

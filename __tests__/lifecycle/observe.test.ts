@@ -1,7 +1,7 @@
 import { afterEach, expect, test } from '@jest/globals';
 import { metrics, SpanStatusCode, trace } from '@opentelemetry/api';
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
-import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
+import { InMemorySpanExporter, SimpleSpanProcessor, TracerProvider } from '@opentelemetry/sdk-trace';
 import { createSession } from '../../src/index.js';
 import { observe } from '../../src/lifecycle/observe.js';
 import { echo, failWith, memoryStore, outcomeOf } from '../support/world.js';
@@ -24,7 +24,7 @@ test('where nobody listens, the work is only called', () => {
 test('turns, commits and drains give spans and durations, with no text and no id', async () => {
   const exporter = new InMemorySpanExporter();
   const reader = new Reader();
-  trace.setGlobalTracerProvider(new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }));
+  trace.setGlobalTracerProvider(new TracerProvider({ spanProcessors: [new SimpleSpanProcessor({ exporter })] }));
   metrics.setGlobalMeterProvider(new MeterProvider({ readers: [reader] }));
 
   const session = await createSession({ client: echo(), store: memoryStore(), sessionId: 'secret' });

@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { protocol } from '@openai/agents';
-import * as ai6 from 'ai';
-import * as ai7 from 'ai-7';
-import fc from 'fast-check';
+import * as ai6 from 'ai-6';
+import * as ai7 from 'ai';
+import * as fc from 'fast-check';
 import {
   fromModelMessages,
   fromResponsesItems,
@@ -43,8 +43,8 @@ test.each([
   ['model messages', modelMessages, fromModelMessages, toModelMessages],
   ['UI messages', uiMessages, fromUiMessages, toUiMessages],
   ['Responses items', responsesItems, fromResponsesItems, toResponsesItems],
-])('any %s come back from storage as they were, with nothing stored twice', (_name, lists, from, to) => {
-  fc.assert(
+])('any %s come back from storage as they were, with nothing stored twice', async (_name, lists, from, to) => {
+  await fc.assert(
     fc.property(lists, (list) => expectRoundTrip(from, to, list)),
     runs(500),
   );
@@ -53,9 +53,9 @@ test.each([
 test.each([
   ['UI messages', uiMessages, fromUiMessages, toUiMessages],
   ['Responses items', responsesItems, fromResponsesItems, toResponsesItems],
-])('%s that were read one at a time come back as well', (_name, lists, from, to) => {
+])('%s that were read one at a time come back as well', async (_name, lists, from, to) => {
   const oneAtATime = (list) => ({ messages: list.flatMap((item) => from([item]).messages) });
-  fc.assert(
+  await fc.assert(
     fc.property(lists, (list) => expectRoundTrip(oneAtATime, to, list)),
     runs(200),
   );
@@ -117,7 +117,7 @@ test.each([
   };
   const seen = new Set();
   const steps = fc.array(fc.array(generated, { minLength: 1, maxLength: 4 }), { minLength: 1, maxLength: 3 });
-  const property = fc.asyncProperty(steps, fc.boolean(), async (script, approved) => {
+  const property = fc.property(steps, fc.boolean(), async (script, approved) => {
     const model = modelOf(version, script);
     const messages = [{ role: 'user', content: 'Go' }];
     for (;;) {
@@ -142,7 +142,7 @@ test.each([
   ['6', ai6],
   ['7', ai7],
 ])('what ai %s makes of UI messages comes back as it was', async (_name, ai) => {
-  const property = fc.asyncProperty(uiMessages, async (list) => {
+  const property = fc.property(uiMessages, async (list) => {
     const messages = await ai.convertToModelMessages([...list, { role: 'user', parts: [] }]);
     expect(toModelMessages(withSortedKeys(fromModelMessages(messages)))).toEqual(messages);
   });

@@ -18,7 +18,7 @@ const lastWord = { role: 'assistant', content: 'Goodbye.' };
 
 console.info(`Replaying ${source.name}: ${source.path}`);
 
-beforeAll(() => server.listen({ onUnhandledRequest: 'error' }));
+beforeAll(() => server.listen({ onUnhandledFrame: 'error' }));
 afterAll(() => server.close());
 
 /** Arguments are kept as values, so the spaces in their JSON are not. */

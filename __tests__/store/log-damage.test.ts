@@ -1,7 +1,7 @@
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { createFileSessionStore, createSession } from '../../src/index.js';
 import { assistant, collect, filesBelow, temporaryDirectory, testKey, user } from '../support/basics.js';
 import { IS_SOAK, SEED } from '../support/seeded.js';
@@ -93,7 +93,7 @@ describe.each([
       added: fc.uint8Array({ maxLength: 8 }),
       offset: fc.nat(many.length),
     });
-    const property = fc.asyncProperty(splice, async ({ at, removed, added, offset }) => {
+    const property = fc.property(splice, async ({ at, removed, added, offset }) => {
       writeFileSync(path, Buffer.concat([bytes.subarray(0, at), added, bytes.subarray(at + removed)]));
       // A log that has lost its end cannot be told from one whose last appends never finished. Its first record is empty.
       const isTorn = at + removed >= bytes.length;

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 
 /** Conversations in other libraries' formats. Whatever a person or a model said holds `SAID`, to be counted. */
 export const SAID = 'c2FpZCBv';

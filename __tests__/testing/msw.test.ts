@@ -3,11 +3,12 @@ import { setupServer } from 'msw/node';
 import { Budget } from '../../src/lifecycle/budget.js';
 import { confirmDeletion } from '../../src/platform/confirm-deletion.js';
 import { mockDeleteAuthority } from '../../src/testing/msw.js';
+import { listenForErrors } from '../support/msw.js';
 
 const baseUrl = 'https://backend.test';
 const deletion = { kind: 'cache', applicationScopeId: null, endUserId: null, sessionId: 's1', history: false };
 const server = setupServer();
-beforeAll(() => server.listen({ onUnhandledRequest: 'error' }));
+beforeAll(() => listenForErrors(server));
 afterAll(() => server.close());
 
 function mock(options = {}) {

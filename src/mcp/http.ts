@@ -36,15 +36,10 @@ export function failCutReplies(transport: Transport): void {
 
 /** Node's `fetch` gives up after 300 s of silence. This lifts that, and keeps the app's dispatcher with its proxy. */
 function patientFetch(url: string | URL, init?: RequestInit): Promise<Response> {
-  const shared = (version: number): Dispatcher | undefined =>
-    (globalThis as Record<symbol, Dispatcher | undefined>)[Symbol.for(`undici.globalDispatcher.${version}`)];
-  if (!shared(1)) return fetch(url, init); // This runtime's `fetch` is not undici.
+  const shared = Reflect.get(globalThis, Symbol.for('undici.globalDispatcher.2')) as Dispatcher | undefined;
+  if (!shared) return fetch(url, init); // This runtime's `fetch` is not undici.
   const dispatcher: Dispatcher = {
-    dispatch(options, handler) {
-      // Each of undici's two handler interfaces has its own global.
-      const inner = (('onConnect' in handler ? undefined : shared(2)) ?? shared(1)) as Dispatcher;
-      return inner.dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler);
-    },
+    dispatch: (options, handler) => shared.dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler),
   };
   return fetch(url, { ...init, dispatcher } as RequestInit);
 }

@@ -1,6 +1,6 @@
-import type { spawn } from 'node:child_process';
 import type * as Client from '@modelcontextprotocol/client';
 import type * as Stdio from '@modelcontextprotocol/client/stdio';
+import type { spawn } from 'cross-spawn';
 import { lazyImport } from '../input/lazy-import.js';
 
 const loadSpawn = lazyImport(() => import('cross-spawn'), 'cross-spawn');
@@ -11,6 +11,5 @@ const loadStdio = lazyImport(() => import('@modelcontextprotocol/client/stdio'),
 export let sdk: typeof Client & typeof Stdio & { crossSpawn: typeof spawn };
 
 export async function loadSdk(): Promise<void> {
-  // cross-spawn comes first. Where it throws in a bundle, the next module to import it may get an empty one.
-  sdk ??= { crossSpawn: (await loadSpawn()).default as typeof spawn, ...(await loadClient()), ...(await loadStdio()) };
+  sdk ??= { crossSpawn: (await loadSpawn()).spawn, ...(await loadClient()), ...(await loadStdio()) };
 }

@@ -1,4 +1,9 @@
-import type { LanguageModelV3FilePart, LanguageModelV3Message, SharedV3ProviderOptions } from '@ai-sdk/provider';
+import type {
+  LanguageModelV4FilePart,
+  LanguageModelV4Message,
+  SharedV4FileData,
+  SharedV4ProviderOptions,
+} from '@ai-sdk/provider';
 import { isRecord } from '../../input/options.js';
 import { inKeyOrder } from '../key-order.js';
 import {
@@ -14,8 +19,8 @@ import {
 import { notesOf, withoutNotes } from '../provider-options.js';
 import { isGeneric, type Target } from './target.js';
 
-type ReplyPart = Extract<LanguageModelV3Message, { role: 'assistant' }>['content'][number];
-type Sent = { providerOptions?: SharedV3ProviderOptions };
+type ReplyPart = Extract<LanguageModelV4Message, { role: 'assistant' }>['content'][number];
+type Sent = { providerOptions?: SharedV4ProviderOptions };
 
 /** What `target` is sent of one block of a reply, other than a call of ours. */
 export function replyParts(block: Block, target: Target, hasCalls: boolean): ReplyPart[] {
@@ -42,7 +47,7 @@ export function isSaid(block: Block, target: Target): boolean {
   return block.t !== 'thinking' && replyParts(block, target, false).length > 0;
 }
 
-export function filePart(block: ImageBlock | FileBlock, target: Target): LanguageModelV3FilePart {
+export function filePart(block: ImageBlock | FileBlock, target: Target): LanguageModelV4FilePart {
   const name = block.t === 'file' && block.name !== undefined ? { filename: block.name } : {};
   const data = dataFor(target, block.data);
   return { type: 'file', mediaType: block.mime, data, ...name, ...sentOptions(block.providerOptions) };
@@ -50,7 +55,7 @@ export function filePart(block: ImageBlock | FileBlock, target: Target): Languag
 
 export function sentOptions(options: ProviderOptions | undefined): Sent {
   const sent = withoutNotes(options);
-  return sent ? { providerOptions: inKeyOrder(sent) as SharedV3ProviderOptions } : {};
+  return sent ? { providerOptions: inKeyOrder(sent) as SharedV4ProviderOptions } : {};
 }
 
 export function callOptions(call: ToolCallBlock, { model, dialect }: Target): Sent {
@@ -92,6 +97,7 @@ function keptParts(block: OpaqueBlock, target: Target): ReplyPart[] {
   return [{ ...part, ...(typeof part.data === 'string' && { data: dataFor(target, part.data) }) } as ReplyPart];
 }
 
-function dataFor({ version }: Target, base64: string): string {
-  return version === 'v4' ? ({ type: 'data', data: base64 } as unknown as string) : base64;
+/** Before version 4, the data stood by itself. */
+function dataFor({ version }: Target, base64: string): SharedV4FileData {
+  return version === 'v4' ? { type: 'data', data: base64 } : (base64 as unknown as SharedV4FileData);
 }

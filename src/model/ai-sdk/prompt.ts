@@ -1,4 +1,4 @@
-import type { LanguageModelV3Message, LanguageModelV3Prompt, LanguageModelV3ToolCallPart } from '@ai-sdk/provider';
+import type { LanguageModelV4Message, LanguageModelV4Prompt, LanguageModelV4ToolCallPart } from '@ai-sdk/provider';
 import { isRecord } from '../../input/options.js';
 import type { ModelRequest } from '../client.js';
 import { inKeyOrder } from '../key-order.js';
@@ -10,7 +10,7 @@ import { callOptions, filePart, isSaid, replyParts, sentOptions } from './parts.
 import { reasoningFields } from './reasoning-fields.js';
 import type { Target } from './target.js';
 
-type ContentOf<Role> = Extract<LanguageModelV3Message, { role: Role }>['content'];
+type ContentOf<Role> = Extract<LanguageModelV4Message, { role: Role }>['content'];
 
 const BREAKPOINT = { anthropic: { cacheControl: { type: 'ephemeral' } } };
 const NO_RESULT = { type: 'error-text', value: 'Outcome unknown: no result was recorded for this call.' } as const;
@@ -19,7 +19,7 @@ const NO_RESULT = { type: 'error-text', value: 'Outcome unknown: no result was r
  * Any history as a prompt that a strict endpoint takes: roles alternate, nothing is empty, and each call is answered
  * at once. What a message becomes never depends on later rounds, so the prefix keeps its bytes as history grows.
  */
-export function promptOf(request: ModelRequest, target: Target, withBreakpoints: boolean): LanguageModelV3Prompt {
+export function promptOf(request: ModelRequest, target: Target, withBreakpoints: boolean): LanguageModelV4Prompt {
   const writer = new PromptWriter(target);
   if (request.system) writer.prompt.push({ role: 'system', content: request.system.toWellFormed() });
   for (const message of request.messages) {
@@ -32,7 +32,7 @@ export function promptOf(request: ModelRequest, target: Target, withBreakpoints:
 }
 
 /** After the system prompt, where the last request ended (a read), and where this one ends (a write). */
-function markBreakpoints(prompt: LanguageModelV3Prompt): void {
+function markBreakpoints(prompt: LanguageModelV4Prompt): void {
   const lastReply = prompt.findLastIndex(({ role }) => role === 'assistant');
   for (const message of [prompt.find(({ role }) => role === 'system'), prompt[lastReply - 1], prompt.at(-1)]) {
     if (message)
@@ -41,11 +41,11 @@ function markBreakpoints(prompt: LanguageModelV3Prompt): void {
 }
 
 class PromptWriter {
-  readonly prompt: LanguageModelV3Prompt = [];
+  readonly prompt: LanguageModelV4Prompt = [];
   readonly #target: Target;
   /** Each id sent so far, and how many calls have asked for it. */
   readonly #idUses = new Map<string, number>();
-  #calls: { id: string; part: LanguageModelV3ToolCallPart }[] = [];
+  #calls: { id: string; part: LanguageModelV4ToolCallPart }[] = [];
   /** All that the user and the tools said since the last reply, if anyone spoke. */
   #answers: Block[] | undefined;
   #answerOptions: ProviderOptions | undefined;
@@ -67,7 +67,7 @@ class PromptWriter {
     if (!hasCalls && !blocks.some((block) => isSaid(block, this.#target))) return;
     this.endRound();
     const last = this.prompt.at(-1);
-    const reply: LanguageModelV3Message = last?.role === 'assistant' ? last : { role: 'assistant', content: [] };
+    const reply: LanguageModelV4Message = last?.role === 'assistant' ? last : { role: 'assistant', content: [] };
     const lastPart = reply.content.at(-1);
     if (lastPart?.type === 'text') lastPart.text += '\n\n';
     if (reply !== last) {

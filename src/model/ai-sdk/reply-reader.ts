@@ -1,10 +1,10 @@
 import type {
   LanguageModelV2StreamPart,
   LanguageModelV3File,
-  LanguageModelV3StreamPart,
-  LanguageModelV3ToolCall,
-  LanguageModelV3ToolResult,
-  SharedV3ProviderMetadata,
+  LanguageModelV4StreamPart as Part,
+  LanguageModelV4ToolCall,
+  LanguageModelV4ToolResult,
+  SharedV4ProviderMetadata,
 } from '@ai-sdk/provider';
 import type { Json } from '../../input/json.js';
 import { isRecord } from '../../input/options.js';
@@ -18,11 +18,6 @@ import { ReasoningWatcher } from './reasoning-fields.js';
 import { isGeneric, type Target } from './target.js';
 import { usageOf, usageOfV2 } from './usage.js';
 
-/** With the two that version 4 adds. */
-type Part =
-  | LanguageModelV3StreamPart
-  | (Omit<LanguageModelV3File, 'type'> & { type: 'reasoning-file' })
-  | { type: 'custom'; kind: string; providerMetadata?: SharedV3ProviderMetadata };
 type TextPart = Extract<Part, { type: `${'text' | 'reasoning'}-${'start' | 'delta' | 'end'}` }>;
 type Finish = Extract<Part | LanguageModelV2StreamPart, { type: 'finish' }>;
 
@@ -31,7 +26,7 @@ interface Streamed {
   readonly index: number;
   text: string;
   /** The latest that the provider gave, as in the AI SDK's own loop. */
-  metadata?: SharedV3ProviderMetadata | undefined;
+  metadata?: SharedV4ProviderMetadata | undefined;
 }
 
 const STOP_REASONS: Record<string, string> = {
@@ -40,6 +35,9 @@ const STOP_REASONS: Record<string, string> = {
   length: 'max_tokens',
   'content-filter': 'content_filter',
 };
+
+/** It comes with every reply of Anthropic's, says nothing, and is never sent back. Kept, it would make an empty one seem said. */
+const REPLY_BEGINS = 'anthropic.message_start';
 
 /** Turns the stream parts of one reply into model events. */
 export class ReplyReader {
@@ -83,7 +81,7 @@ export class ReplyReader {
         this.#file(part);
         break;
       case 'custom':
-        this.#keep({ type: part.type, kind: part.kind }, part.providerMetadata);
+        if (part.kind !== REPLY_BEGINS) this.#keep({ type: part.type, kind: part.kind }, part.providerMetadata);
         break;
       default:
     }
@@ -122,7 +120,7 @@ export class ReplyReader {
     this.#held.push({ t: 'block_stop', index });
   }
 
-  #call({ toolCallId, toolName, input, providerExecuted, providerMetadata }: LanguageModelV3ToolCall): void {
+  #call({ toolCallId, toolName, input, providerExecuted, providerMetadata }: LanguageModelV4ToolCall): void {
     const args = parseToolArgs(input);
     if (providerExecuted) {
       // Packages read the fields of their own tools' input, and refuse text.
@@ -135,7 +133,7 @@ export class ReplyReader {
     this.#whole({ t: 'tool_call', id: toolCallId, name: toolName, ...(providerOptions && { providerOptions }) }, input);
   }
 
-  #result({ toolCallId, toolName, result, isError, preliminary, providerMetadata }: LanguageModelV3ToolResult): void {
+  #result({ toolCallId, toolName, result, isError, preliminary, providerMetadata }: LanguageModelV4ToolResult): void {
     if (preliminary) return;
     const type = isError ? 'error-json' : typeof result === 'string' ? 'text' : 'json';
     this.#keep(
@@ -145,7 +143,8 @@ export class ReplyReader {
   }
 
   #file({ type, mediaType, data, providerMetadata }: Extract<Part, { type: 'file' | 'reasoning-file' }>): void {
-    const content = this.#target.version === 'v4' ? (data as { data?: string | Uint8Array }).data : data;
+    const content = (this.#target.version === 'v4' ? Reflect.get(data, 'data') : data) as
+      LanguageModelV3File['data'] | undefined;
     const base64 = typeof content === 'object' ? Buffer.from(content).toString('base64') : content;
     if (type !== 'file' || base64 === undefined)
       return this.#keep({ type, mediaType, data: base64 ?? data }, providerMetadata);
@@ -153,14 +152,14 @@ export class ReplyReader {
   }
 
   /** Keeps a part that has no block, as the AI SDK would send it back. */
-  #keep(part: object, providerOptions: SharedV3ProviderMetadata | undefined): void {
+  #keep(part: object, providerOptions: SharedV4ProviderMetadata | undefined): void {
     const payload = asJson({ ...part, providerOptions });
     const notes = { provider: this.#target.model.provider, keyOrder: keyOrderOf(payload) };
     this.#whole({ t: 'opaque', provider: AI_SDK_PART, payload, providerOptions: withNotes(undefined, notes) });
   }
 
   /** For a block that only its writer takes back. Where the provider attached nothing to know it by, we name it. */
-  #attributed(metadata: SharedV3ProviderMetadata | undefined): ProviderOptions | undefined {
+  #attributed(metadata: SharedV4ProviderMetadata | undefined): ProviderOptions | undefined {
     return optionsOf(metadata) ?? withNotes(undefined, { provider: this.#target.model.provider });
   }
 
@@ -186,7 +185,7 @@ export class ReplyReader {
   }
 }
 
-function optionsOf(metadata: SharedV3ProviderMetadata | undefined): ProviderOptions | undefined {
+function optionsOf(metadata: SharedV4ProviderMetadata | undefined): ProviderOptions | undefined {
   return metadata && Object.keys(metadata).length > 0 ? (asJson(metadata) as ProviderOptions) : undefined;
 }
 

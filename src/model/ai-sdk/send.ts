@@ -1,4 +1,4 @@
-import type { LanguageModelV3CallOptions, LanguageModelV3StreamResult } from '@ai-sdk/provider';
+import type { LanguageModelV4CallOptions, LanguageModelV4StreamResult } from '@ai-sdk/provider';
 import type { ModelRequest, StreamOptions, ToolSpec } from '../client.js';
 import { mergeOptions } from '../provider-options.js';
 import { rejectsCacheKey, rejectsMaxTokens } from './failures.js';
@@ -14,10 +14,10 @@ export async function send(
   target: Target,
   request: ModelRequest,
   { signal, requestId, promptCache }: StreamOptions,
-): Promise<LanguageModelV3StreamResult> {
+): Promise<LanguageModelV4StreamResult> {
   const { model, name, source } = target;
   const { maxTokens, temperature, providerOptions } = request;
-  const call: LanguageModelV3CallOptions = {
+  const call: LanguageModelV4CallOptions = {
     prompt: promptOf(request, target, promptCache !== undefined),
     tools: request.tools.length === 0 ? undefined : request.tools.map(toolOf),
     // As in the AI SDK's own loop. To an endpoint the field says nothing new, and some refuse it.
@@ -56,6 +56,6 @@ function toolOf({
   name,
   description,
   inputSchema,
-}: ToolSpec): NonNullable<LanguageModelV3CallOptions['tools']>[number] {
+}: ToolSpec): NonNullable<LanguageModelV4CallOptions['tools']>[number] {
   return { type: 'function', name, description: description.toWellFormed(), inputSchema };
 }

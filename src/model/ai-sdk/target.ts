@@ -1,4 +1,4 @@
-import type { LanguageModelV3 } from '@ai-sdk/provider';
+import type { LanguageModelV4 } from '@ai-sdk/provider';
 import { TansrSdkError } from '../../errors.js';
 import { lazyImport } from '../../input/lazy-import.js';
 import { endpointUrl } from '../base-url.js';
@@ -11,8 +11,8 @@ export type Dialect = 'compatible' | 'openai' | 'anthropic' | 'other';
 
 /** Where one request goes. */
 export interface Target {
-  /** Typed as v3. Where v2 and v4 differ from it, the code asks `version`. */
-  readonly model: LanguageModelV3;
+  /** Typed as v4. Where v2 and v3 differ from it, the code asks `version`. */
+  readonly model: LanguageModelV4;
   readonly version: AiSdkModel['specificationVersion'];
   readonly dialect: Dialect;
   /** The same after a restart, and free of secrets. */
@@ -28,7 +28,7 @@ export async function targetOf(source: AiSdkModel | Endpoint, onBytes: () => voi
   if ('doStream' in source) {
     const name = `${source.provider} ${source.modelId}`;
     return {
-      model: source as LanguageModelV3,
+      model: source as LanguageModelV4,
       version: source.specificationVersion,
       dialect: dialectOf(source),
       name,
@@ -46,7 +46,7 @@ export async function targetOf(source: AiSdkModel | Endpoint, onBytes: () => voi
     fetch: endpointFetch(source.fetchImpl, onBytes),
   });
   const name = `${baseURL} ${source.model}`;
-  return { model: provider.chatModel(source.model), version: 'v3', dialect: 'compatible', name, source };
+  return { model: provider.chatModel(source.model), version: 'v4', dialect: 'compatible', name, source };
 }
 
 /** The options that make this target send `prompt_cache_key`, if it has the field. */
@@ -56,7 +56,7 @@ export function cacheKeyOptions({ dialect, model }: Target, key: string): Provid
 }
 
 /** The options that make a compatible model add `fields` to the request's body. */
-export function bodyFields(model: LanguageModelV3, fields: ProviderOptions[string]): ProviderOptions {
+export function bodyFields(model: LanguageModelV4, fields: ProviderOptions[string]): ProviderOptions {
   const [providerName = ''] = model.provider.split('.');
   return { [providerName.trim()]: fields };
 }
