@@ -27,7 +27,7 @@ const FORMS = {
   },
 };
 
-test.each(Object.keys(FORMS))('%s with mutated bytes is refused clearly, or read as it is written', (form) => {
+test.each(Object.keys(FORMS))('%s with mutated bytes is refused clearly, or read as it is written', async (form) => {
   const { text, parse } = FORMS[form];
   const whole = Buffer.from(text);
   const byte = fc.oneof(fc.nat(255), fc.constantFrom(...Buffer.from('{}[]",:\\\n0')));
@@ -50,7 +50,7 @@ test.each(Object.keys(FORMS))('%s with mutated bytes is refused clearly, or read
       expect(transcripts).toEqual(expected.map(({ system, messages }) => ({ system, messages })));
     }
   });
-  fc.assert(holds, { seed: SEED, numRuns: IS_SOAK ? 50_000 : 2000 });
+  await fc.assert(holds, { seed: SEED, numRuns: IS_SOAK ? 50_000 : 2000 });
   expect(outcomes).toEqual(new Set(['read', 'refused']));
 });
 

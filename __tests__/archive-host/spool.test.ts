@@ -4,7 +4,7 @@ import { expect, jest, test } from '@jest/globals';
 import * as fc from 'fast-check';
 import { Spool } from '../../src/archive-host/portable/spool.js';
 
-test('any span reads back as it was written, from disk and from memory', () => {
+test('any span reads back as it was written, from disk and from memory', async () => {
   const bytes = randomBytes(9 * 2 ** 20 + 17);
   const spool = new Spool();
   for (let start = 0; start < bytes.length; start += 700_001) spool.write(bytes.subarray(start, start + 700_001));
@@ -12,7 +12,7 @@ test('any span reads back as it was written, from disk and from memory', () => {
     const end = Math.min(start + length, bytes.length);
     return spool.read({ start, end }).equals(bytes.subarray(start, end));
   });
-  fc.assert(spans, { seed: 1 });
+  await fc.assert(spans, { seed: 1 });
   expect(Buffer.concat([...spool.chunks()]).equals(bytes)).toBe(true);
   spool.close();
 });

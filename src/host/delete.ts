@@ -25,8 +25,7 @@ export async function deleteSession(hosts: HostList, request: DeleteRequest): Pr
     base.state.admit('delete');
   }
   const budget = new Budget(request);
-  let start!: () => void;
-  const started = new Promise<void>((resolve) => (start = resolve));
+  const { promise: started, resolve: start } = Promise.withResolvers<void>();
   let isStarted = false;
   const run = (): Promise<DeleteResult[]> => {
     isStarted = true;

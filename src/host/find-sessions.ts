@@ -51,7 +51,7 @@ export async function findAllSessions({ store, cores, hostsOwn }: Places, whose?
 
   const byId = new Map<string, Gathering>();
   const add = (sessionId: string, holdings: Holdings): void =>
-    void byId.set(sessionId, Object.assign(byId.get(sessionId) ?? {}, holdings));
+    void Object.assign(byId.getOrInsert(sessionId, {}), holdings);
   const strays: { journal: Journal; entry: JournalEntry }[] = [];
   const holdingOf = async (journal: Journal, entry: JournalEntry): Promise<Holdings> =>
     journal.owner === 'store' ? { store: await inOurStore(journal, entry) } : { [journal.owner]: entry };
@@ -69,8 +69,10 @@ export async function findAllSessions({ store, cores, hostsOwn }: Places, whose?
   const idsByLocation = new Map<LogOwner, Map<string, string>>();
   for (const { journal, entry } of strays) {
     // Another part may still know the id that leads here.
-    const ids = idsByLocation.get(journal.owner) ?? new Map([...byId.keys()].map((id) => [journal.locationOf(id), id]));
-    idsByLocation.set(journal.owner, ids);
+    const ids = idsByLocation.getOrInsertComputed(
+      journal.owner,
+      () => new Map(byId.keys().map((id) => [journal.locationOf(id), id])),
+    );
     const sessionId = ids.get(entry.location);
     if (sessionId !== undefined) add(sessionId, await holdingOf(journal, { ...entry, sessionId, header: undefined }));
     else nameless.push(new FoundSession(entry.location, await holdingOf(journal, entry), hostsOwn, true));

@@ -215,11 +215,9 @@ function deleteOnce(hosts: HostList, request: ShutdownDelete): Promise<DeleteRes
   // A host that has been open in between may have the session again.
   const closing = bases[0]?.state.closing;
   if (!closing) return deleteSession(hosts, request);
-  const begun = deletesBegun.get(closing) ?? new Map<string, Promise<DeleteResult[]>>();
-  deletesBegun.set(closing, begun);
+  const begun = deletesBegun.getOrInsertComputed(closing, () => new Map());
   const key = JSON.stringify([request.sessionId, request.endUserId, request.history ?? false, bases.length]);
-  const deleted = begun.get(key) ?? deleteSession(hosts, request);
-  begun.set(key, deleted);
+  const deleted = begun.getOrInsertComputed(key, () => deleteSession(hosts, request));
   deleted.catch(() => begun.delete(key));
   return deleted;
 }

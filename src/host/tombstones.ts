@@ -20,14 +20,14 @@ export class Tombstones {
 
   constructor(entries: readonly StoredEntry[]) {
     for (const { body } of entries) {
-      const under = this.#keys.get(body.hashKey) ?? {
-        hashes: new Hashes(body.hashKey),
+      const under = this.#keys.getOrInsertComputed(body.hashKey, (key) => ({
+        hashes: new Hashes(key),
         byIncarnation: new Map(),
         byPerson: new Map(),
-      };
-      this.#keys.set(body.hashKey, under);
-      for (const { incarnation } of body.sessions) if (incarnation) addTo(under.byIncarnation, incarnation, body);
-      if (body.about) addTo(under.byPerson, body.about.person, body);
+      }));
+      for (const { incarnation } of body.sessions)
+        if (incarnation) under.byIncarnation.getOrInsert(incarnation, []).push(body);
+      if (body.about) under.byPerson.getOrInsert(body.about.person, []).push(body);
     }
   }
 
@@ -57,8 +57,4 @@ export class Tombstones {
 
 export function sessionErased(): TansrSdkError {
   return new TansrSdkError('session_erased', 'The session was erased, and is not brought back. See erasures().');
-}
-
-function addTo(map: Map<string, EntryBody[]>, key: string, body: EntryBody): void {
-  map.set(key, [...(map.get(key) ?? []), body]);
 }

@@ -9,8 +9,7 @@ export class Serial<Key = void> {
   /** With nothing before it, `task` starts within this call. */
   async run<T>(key: Key, task: () => Promise<T>): Promise<T> {
     const previous = this.#tails.get(key);
-    let finish!: () => void;
-    const tail = new Promise<void>((resolve) => (finish = resolve));
+    const { promise: tail, resolve: finish } = Promise.withResolvers<void>();
     this.#tails.set(key, tail);
     try {
       if (previous) await previous;

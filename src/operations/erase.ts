@@ -236,7 +236,7 @@ class Erasure {
           ({ session }) => session.incarnation && !named.has(session.incarnation) && named.add(session.incarnation),
         );
       if (owed.length > 0) await this.#parts.authorize('delete', { ...this.#request, sessionId });
-      for (const { hashKey, session } of owed) byKey.set(hashKey, [...(byKey.get(hashKey) ?? []), session]);
+      for (const { hashKey, session } of owed) byKey.getOrInsert(hashKey, []).push(session);
     }
     const parts = this.#parts.given.map(({ kind }) => kind);
     let entry: LedgerEntry | undefined;

@@ -18,8 +18,7 @@ const EVICTION_MS = 2000;
 const byId = processWide('open sessions', () => new Map<string, Set<OpenSession>>());
 
 export function rememberOpen(sessionId: string, open: OpenSession): void {
-  const all = byId.get(sessionId) ?? new Set();
-  byId.set(sessionId, all.add(open));
+  const all = byId.getOrInsert(sessionId, new Set()).add(open);
   const release = (): void => {
     all.delete(open);
     if (all.size === 0) byId.delete(sessionId);

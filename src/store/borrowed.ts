@@ -33,16 +33,15 @@ export async function leaseHistory(
   sessionId: string,
   purpose: Holder['purpose'],
 ): Promise<HistoryLease> {
-  const held = holders.get(store) ?? new Map<string, Holder>();
-  holders.set(store, held);
+  const held = holders.getOrInsertComputed(store, () => new Map());
   for (let other = held.get(sessionId); other; other = held.get(sessionId)) {
     const isLeaving = other.released ? other.calls === 0 : other.purpose === 'delete' && purpose === 'delete';
     if (!isLeaving) throw sessionBusy(thisProcess());
     await other.gone;
   }
 
-  let leave!: () => void;
-  const holder: Holder = { purpose, gone: new Promise((resolve) => (leave = resolve)), released: false, calls: 0 };
+  const { promise: gone, resolve: leave } = Promise.withResolvers<void>();
+  const holder: Holder = { purpose, gone, released: false, calls: 0 };
   held.set(sessionId, holder);
   let lease: StoreLease | undefined;
   let leaseEnded = false;

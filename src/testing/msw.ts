@@ -96,15 +96,12 @@ export function mockDeleteAuthority(options: MockDeleteAuthorityOptions): MockDe
       scripted.push(...answers);
     },
     hold() {
-      let release = (): void => {};
-      const released = new Promise<void>((resolve) => (release = resolve));
-      const reached = new Promise<void>((resolve) => {
-        holds.push(() => {
-          resolve();
-          return released;
-        });
+      const [arrival, answer] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+      holds.push(() => {
+        arrival.resolve();
+        return answer.promise;
       });
-      return { reached, release };
+      return { reached: arrival.promise, release: () => answer.resolve() };
     },
   };
 }

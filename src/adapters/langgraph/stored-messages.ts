@@ -92,9 +92,9 @@ export class StoredMessages {
       const stored = this.at(this.#indexedCount);
       const known = { ...stored, value: this.#forms.unpack(stored) };
       const id = idOf(known.value);
-      if (id === undefined) addTo(this.#withoutId, this.#keyAt(known.place), known);
+      if (id === undefined) this.#withoutId.getOrInsert(this.#keyAt(known.place), []).push(known);
       else {
-        addTo(this.#byId, id, known);
+        this.#byId.getOrInsert(id, []).push(known);
         if (this.#withoutId.size > 0) this.#claim(known.place);
       }
     }
@@ -118,8 +118,4 @@ function idOf(fields: unknown): string | undefined {
 
 function keyOf(message: Message | undefined): string {
   return message?.blocks.length ? message.role + JSON.stringify(message.blocks) : '';
-}
-
-function addTo(map: Map<string, Known[]>, key: string, known: Known): void {
-  map.set(key, [...(map.get(key) ?? []), known]);
 }

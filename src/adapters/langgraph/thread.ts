@@ -209,8 +209,7 @@ export class Thread {
     const { names } = this.#tables;
     const { writes } = this.#namespace(names.at(namespace));
     const [checkpointId, taskId, index] = [names.at(checkpoint), names.at(task), position as number];
-    const stored = writes.get(checkpointId) ?? new Map<string, StoredWrite>();
-    writes.set(checkpointId, stored);
+    const stored = writes.getOrInsertComputed(checkpointId, () => new Map());
     stored.set(`${index} ${taskId}`, {
       order: [names.at(taskPath), taskId, index],
       channel: names.at(channel),
@@ -219,8 +218,10 @@ export class Thread {
   }
 
   #namespace(name: string): Namespace {
-    const namespace = this.#namespaces.get(name) ?? { checkpoints: new Map(), writes: new Map(), latestId: '' };
-    this.#namespaces.set(name, namespace);
-    return namespace;
+    return this.#namespaces.getOrInsertComputed(name, () => ({
+      checkpoints: new Map(),
+      writes: new Map(),
+      latestId: '',
+    }));
   }
 }

@@ -68,11 +68,8 @@ export async function callsEnded(hosts: Hosts, sessionId: string): Promise<void>
 }
 
 function seatOf(hosts: Hosts, sessionId: string): Seat {
-  const seats = seatsByHandle.get(hosts) ?? new Map<string, Seat>();
-  seatsByHandle.set(hosts, seats);
-  const seat = seats.get(sessionId) ?? new Seat(hosts, () => seats.delete(sessionId));
-  seats.set(sessionId, seat);
-  return seat;
+  const seats = seatsByHandle.getOrInsertComputed(hosts, () => new Map());
+  return seats.getOrInsertComputed(sessionId, () => new Seat(hosts, () => seats.delete(sessionId)));
 }
 
 interface Open {

@@ -29,9 +29,8 @@ function idsIn(entries: readonly StoredEntry[]): Map<string, Set<string>> {
   const byKey = new Map<string, Set<string>>();
   for (const { body } of entries) {
     if (body.kind !== 'erasure' && body.kind !== 'redaction') continue;
-    const ids = byKey.get(body.hashKey) ?? new Set();
+    const ids = byKey.getOrInsert(body.hashKey, new Set());
     for (const { session } of body.sessions) ids.add(session);
-    byKey.set(body.hashKey, ids);
   }
   return byKey;
 }

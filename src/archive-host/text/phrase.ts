@@ -92,10 +92,6 @@ function sourcesOf(text: string): string[] {
 }
 
 function sourceOf(letter: string): string {
-  const forms = new Set([letter, letter.normalize('NFC'), letter.normalize('NFD')].map(escaped));
+  const forms = new Set([letter, letter.normalize('NFC'), letter.normalize('NFD')].map((form) => RegExp.escape(form)));
   return SPELLINGS[letter.toLowerCase()] ?? `(?:${[...forms].join('|')})`;
-}
-
-function escaped(text: string): string {
-  return text.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&');
 }

@@ -136,7 +136,7 @@ export class IndexFiles {
       const directory = join(this.directory, bucket);
       for (const marker of await fs.promises.readdir(directory)) {
         const name = nameIn(marker);
-        if (SESSION_DIRECTORY.test(name)) markers.set(name, [...(markers.get(name) ?? []), directory + sep + marker]);
+        if (SESSION_DIRECTORY.test(name)) markers.getOrInsert(name, []).push(directory + sep + marker);
       }
     }
     return markers;

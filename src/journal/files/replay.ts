@@ -74,13 +74,7 @@ async function inEachLog(
   flags: string,
   use: (fd: number, runs: Piece[]) => Promise<void>,
 ): Promise<void> {
-  const byName = new Map<string, Piece[]>();
-  for (const piece of pieces)
-    byName
-      .set(piece.name, byName.get(piece.name) ?? [])
-      .get(piece.name)
-      ?.push(piece);
-  const queue = byName.entries();
+  const queue = Map.groupBy(pieces, ({ name }) => name).entries();
   const work = async (): Promise<void> => {
     for (const [name, own] of queue) {
       const fd = ifPresent(() => fs.openSync(pathIn(root + sep + name, 'log'), flags));

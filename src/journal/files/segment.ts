@@ -64,8 +64,7 @@ export class Segment {
   /** Durable when it resolves. Only while it `isOpen`. */
   add(piece: Piece): Promise<void> {
     const frame = frameOf(piece);
-    const own = this.#bySession.get(piece.name) ?? [];
-    this.#bySession.set(piece.name, own);
+    const own = this.#bySession.getOrInsertComputed(piece.name, () => []);
     own.push({ start: this.#sizeBytes, end: this.#sizeBytes + frame.length });
     this.#sizeBytes += frame.length;
     this.#unwritten.push(frame);

@@ -87,7 +87,7 @@ class PromptWriter {
     const answers = this.#answers ?? [];
     const results = new Map<string, ToolResultBlock[]>();
     for (const block of answers.filter((it) => it.t === 'tool_result').toReversed()) {
-      if (!results.get(block.callId)?.push(block)) results.set(block.callId, [block]);
+      results.getOrInsert(block.callId, []).push(block);
     }
     const paired = new Set<Block | undefined>();
     const toolContent: ContentOf<'tool'> = this.#calls.map(

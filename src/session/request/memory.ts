@@ -22,11 +22,10 @@ const memories = new WeakMap<History, WeakMap<ModelClient, Map<string, Memory>>>
 
 /** One turn may run with another model, whose limits say nothing of the session's own. */
 export function memoryOf({ history, client, model }: Agent): Memory {
-  const clients = memories.get(history) ?? new WeakMap<ModelClient, Map<string, Memory>>();
-  const models = clients.get(client) ?? new Map<string, Memory>();
-  const memory = models.get(model) ?? new Memory(history, model);
-  memories.set(history, clients.set(client, models.set(model, memory)));
-  return memory;
+  return memories
+    .getOrInsertComputed(history, () => new WeakMap())
+    .getOrInsertComputed(client, () => new Map())
+    .getOrInsertComputed(model, () => new Memory(history, model));
 }
 
 /** The form in which one model takes one session's history. */

@@ -44,7 +44,7 @@ function withObjectRoot(root: Schema): Schema {
   const branches = UNIONS.flatMap((keyword) => listAt(root[keyword])).map((branch) => resolved(branch, root));
   const choices = new Map<string, Map<string, Json | undefined>>();
   for (const [name, schema] of [root, ...branches].flatMap(({ properties }) => Object.entries(schemaAt(properties)))) {
-    choices.set(name, (choices.get(name) ?? new Map()).set(JSON.stringify(schema), schema));
+    choices.getOrInsert(name, new Map()).set(JSON.stringify(schema), schema);
   }
   const properties = [...choices].map(([name, schemas]) => {
     const anyOf = [...schemas.values()];
