@@ -20,6 +20,12 @@ export function requireInstalled<T>(path: string): T {
   return requireAt(path)(path) as T;
 }
 
+/** The same by Node's own `require`, which loads ES modules. The one in jest's sandbox does not. */
+export function requireOutsideSandbox<T>(path: string): T {
+  const outside = process.getBuiltinModule('node:vm').runInThisContext('process') as NodeJS.Process;
+  return requireAt(path, outside)(path) as T;
+}
+
 function resolveFrom(place: string | undefined, specifier: string): string | undefined {
   try {
     return place && requireAt(place).resolve(specifier);
@@ -30,6 +36,6 @@ function resolveFrom(place: string | undefined, specifier: string): string | und
 }
 
 /** Bundlers follow a `createRequire` that is imported, and not this one. */
-function requireAt(place: string): NodeJS.Require {
-  return process.getBuiltinModule('node:module').createRequire(place);
+function requireAt(place: string, runtime: NodeJS.Process = process): NodeJS.Require {
+  return runtime.getBuiltinModule('node:module').createRequire(place);
 }

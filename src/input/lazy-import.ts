@@ -1,7 +1,7 @@
 import { closeSync, openSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { systemCodeOf } from '../errors.js';
-import { findInstalled, requireInstalled } from './installed.js';
+import { findInstalled, requireOutsideSandbox } from './installed.js';
 
 /** `import()` reads a package's files side by side: zod alone takes about 90 descriptors. */
 const DESCRIPTORS_FOR_A_PACKAGE = 128;
@@ -22,8 +22,8 @@ export function lazyImport<T>(load: () => Promise<T>, packageName?: string): () 
     if (shortage) throw shortage;
     if (packageName === undefined) return load();
     const required = shortageOf(DESCRIPTORS_FOR_A_PACKAGE) && requireIfPossible<T>(packageName);
-    // Other work may take the descriptors while the import is under way. And in an ES module bundle, a CommonJS package
-    // cannot reach Node's own modules.
+    // Other work may take the descriptors while the import is under way. In an ES module bundle, a CommonJS package
+    // cannot reach Node's own modules. And jest in its default mode cannot load an ES module.
     return required ?? load().catch((error: unknown) => requireIfPossible<T>(packageName) ?? Promise.reject(error));
   };
   return () =>
@@ -55,7 +55,7 @@ function requireIfPossible<T>(packageName: string): T | undefined {
   try {
     const path = findInstalled(packageName);
     if (!path) return undefined;
-    const exports = requireInstalled<T>(path);
+    const exports = requireOutsideSandbox<T>(path);
     return { default: exports, ...exports };
   } catch {
     return undefined;
