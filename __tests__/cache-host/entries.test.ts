@@ -3,7 +3,8 @@ import fs, { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, jest, test } from '@jest/globals';
-import { Keyv } from 'keyv';
+import { Keyv as Keyv6 } from 'keyv';
+import { Keyv as Keyv5 } from 'keyv-5';
 import { filesBelow } from '../support/basics.js';
 import { contentsOf, entriesSuite } from '../support/entries-suite.js';
 import { media } from '../support/media.js';
@@ -107,7 +108,10 @@ describe('on the default medium', () => {
   });
 });
 
-describe("on the app's Keyv", () => {
+describe.each([
+  [5, Keyv5],
+  [6, Keyv6],
+])("on the app's Keyv %i", (_major, Keyv) => {
   const map = new Map();
   const keyv = new Keyv({ store: map });
   entriesSuite(

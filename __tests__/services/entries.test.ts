@@ -13,6 +13,7 @@ describe('on Redis', () => {
     redis = await startRedis();
     adapter = new KeyvRedis(redis.url);
     keyv = new Keyv({ store: adapter });
+    keyv.on('error', () => {});
     await keyv.get('connect');
   });
 

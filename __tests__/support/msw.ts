@@ -1,5 +1,12 @@
-/** MSW 3 passes a mocked network error on only if `fetch` rejects with a `TypeError`, and jest's is not Node's. */
+import { runInThisContext } from 'node:vm';
+
+/** MSW 3 passes a mocked network error through `fetch` only if both have the same error classes, and jest has its own. */
 export function listenForErrors(server) {
-  Object.defineProperty(TypeError, Symbol.hasInstance, { value: (error) => error?.name === 'TypeError' });
+  globalThis.TypeError = runInThisContext('TypeError');
+  Object.defineProperty(Error, Symbol.hasInstance, {
+    value(error) {
+      return this === Error ? Error.isError(error) : Function.prototype[Symbol.hasInstance].call(this, error);
+    },
+  });
   server.listen({ onUnhandledFrame: 'error' });
 }
