@@ -1,4 +1,4 @@
-// In place of the native part of jest's resolver, whose Windows build does not load under Wine 8. That part is a port of
+// In place of the native part of jest's resolver, whose Windows build an install on Linux lacks. That part is a port of
 // enhanced-resolve, and takes the same options.
 const { create } = require('enhanced-resolve');
 

@@ -1,4 +1,4 @@
-// In place of swc, whose Windows build does not load under Wine 8.
+// In place of swc, whose Windows build an install on Linux lacks.
 const { stripTypeScriptTypes } = require('node:module');
 
-exports.process = (source) => ({ code: stripTypeScriptTypes(source, { mode: 'transform', sourceMap: true }) });
+exports.process = (source) => ({ code: stripTypeScriptTypes(source) });

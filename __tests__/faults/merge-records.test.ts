@@ -4,8 +4,8 @@ import { describe, expect, test } from '@jest/globals';
 import { createHosts } from '../../src/extensions/index.js';
 import { createFileSessionStore } from '../../src/index.js';
 import { isMergeDue } from '../../src/store/merge-records.js';
-import { onlySynced, readImage, writeImage } from '../faults/durable-tree.js';
-import { FAULTS, isRead, onSimulatedDisk } from '../faults/simulated-disk.js';
+import { onlySynced, readImage, writeImage } from './durable-tree.js';
+import { FAULTS, isRead, onSimulatedDisk } from './simulated-disk.js';
 import { temporaryDirectory, testKey, user } from '../support/basics.js';
 import { seededRandom } from '../support/seeded.js';
 
