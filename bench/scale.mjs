@@ -3,13 +3,11 @@ import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { PostgresSaver } from '@langchain/langgraph-checkpoint-postgres';
-import { startPostgres } from '../__tests__/support/services.mjs';
 import { createHosts } from '../dist/extensions/index.js';
-import { createPostgresStorage } from '../dist/postgres.js';
 import { scriptedModel } from '../dist/testing/index.js';
-import { completed, key, langGraph } from './contenders.mjs';
+import { completed, key } from './contenders.mjs';
 import { costs, faster, inParallel, inTurn, median, newDirectory, textOf, timeEach, timeMs } from './measure.mjs';
+import { turnsPerSecond } from './turns.mjs';
 
 /** The largest medium takes 4 GB of disk, and minutes to fill. */
 const MANY = Number(process.env.TANSR_BENCH_SESSIONS ?? 100_000);
@@ -18,7 +16,7 @@ const POOL_THREADS = Number(process.env.UV_THREADPOOL_SIZE ?? 4);
 
 export default async function () {
   const rows = [];
-  for (const measure of [quota, slowDisk, onPostgres, purge, oneUser]) rows.push(...(await measure()));
+  for (const measure of [quota, slowDisk, purge, oneUser]) rows.push(...(await measure()));
   return rows;
 }
 
@@ -68,19 +66,6 @@ export async function slowDisk() {
   return [faster(`64 sessions, each sync delayed by ${CLOUD_SYNC_MS} ms`, 'ours with no delay', rates, 0.5, 'turns/s')];
 }
 
-export async function onPostgres() {
-  const postgres = await startPostgres();
-  try {
-    const saver = new PostgresSaver(postgres.pool());
-    await saver.setup();
-    const contenders = [appOn({ storage: createPostgresStorage({ pool: postgres.pool() }) }), langGraph(saver)];
-    const rates = await inTurn(3, ...contenders.map((contender) => () => turnsPerSecond(contender)));
-    return [faster('64 sessions on PostgreSQL', 'LangGraph JS, PostgreSQL saver', rates, 8, 'turns/s')];
-  } finally {
-    await postgres.stop();
-  }
-}
-
 export async function purge() {
   const afterFilling = (remove) => async () => {
     const directory = join(newDirectory(), 'app');
@@ -123,13 +108,6 @@ export function appOn(place = { directory: newDirectory() }) {
     execFileSync('sync');
   };
   return { hosts, start, fill };
-}
-
-export async function turnsPerSecond(contender) {
-  const chats = await Promise.all(Array.from({ length: 64 }, () => contender.start()));
-  const elapsedMs = await timeMs(() => Promise.all(chats.map((chat) => timeEach(10, () => chat.turn()))));
-  await Promise.all(chats.map((chat) => chat.end()));
-  return (64 * 10 * 1000) / elapsedMs;
 }
 
 async function withSyncs(wrap, work) {
