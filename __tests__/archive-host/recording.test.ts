@@ -5,7 +5,7 @@ import { afterEach, expect, jest, test } from '@jest/globals';
 import { createSession } from '../../src/index.js';
 import { scriptedModel } from '../../src/testing/scripted-model.js';
 import { close, fiveMethods, image, machine, sha256, turn } from '../support/archive.js';
-import { assistant, filesBelow, user } from '../support/basics.js';
+import { assistant, collect, filesBelow, user } from '../support/basics.js';
 
 const said = (records) => records.filter(({ recordKind }) => recordKind === 'turn').flatMap(({ messages }) => messages);
 const kinds = (records) => records.map(({ recordKind, turnState }) => turnState ?? recordKind);
@@ -115,6 +115,21 @@ test.each([
   expect(kinds(records)).toEqual(['completed', 'completed', 'projection', 'completed']);
   expect(records[2].messages).toEqual(history);
   expect(said(records)).toEqual([1, 2, 3].flatMap(turn));
+});
+
+test('a resume says once that the store has lost a turn which the archive has', async () => {
+  const app = machine();
+  await app.record('s', [turn(1)]);
+  const log = join(app.store.directoryOf('s'), 'log.jsonl');
+  const before = fs.readFileSync(log);
+  await app.record('s', [turn(2)]);
+  fs.writeFileSync(log, before);
+  for (const expected of [['history_behind_archive'], []]) {
+    const session = await app.host.open({ mode: 'resume', sessionId: 's' });
+    const events = collect(session.events);
+    await close(session);
+    expect((await events).filter(({ type }) => type === 'session.warning').map(({ code }) => code)).toEqual(expected);
+  }
 });
 
 test('a store that gives keys back in another order causes no projection', async () => {

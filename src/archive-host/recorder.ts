@@ -55,6 +55,10 @@ export class Recorder {
       last?.record.recordKind === 'rewind' &&
       history.length > last.live.total &&
       (await log.read((reader) => hasWhatWasRewound(reader, history, last.live.total)));
+    if (last?.record.recordKind === 'turn' && history.length < last.live.total) {
+      const message = `The history has ${history.length} messages, and had ${last.live.total} when its last turn was archived, as after a crash before that turn's receipt. It goes on from there; the archive keeps them all.`;
+      session.warn('history_behind_archive', message);
+    }
     const recorder = new Recorder(log, session);
     recorder.#catchUp(history, last, isUndone, lastUsedAtMs || Date.now());
     return recorder;

@@ -79,6 +79,7 @@ export const problemsOf: NonNullable<HostParts['verify']> = async (log, history,
   )
     return [];
   const message =
-    'The archive has turns that the history lacks, as in a copy that was made while the app ran. See repair.';
+    'The archive has turns that the history lacks, as after a crash or in a copy of a running app. ' +
+    'Run repair before the session is opened, or it goes on without them.';
   return [{ code: 'history_mismatch', message }];
 };

@@ -139,7 +139,8 @@ function isBehind(cache: LogReader | undefined, source: LogReader, isHistoryBehi
 }
 
 const LEFT =
-  "It was left as it is. Check the copy's direction; to replace it, purge it from the target and copy again.";
+  "It was left as it is. Check the copy's direction; to replace it, purge it from the target and copy again. " +
+  'If it was redacted there, first redact the same text in the source.';
 
 function differs(what: string): TansrSdkError {
   return new TansrSdkError('history_mismatch', `The target has a newer or different ${what}. ${LEFT}`);
