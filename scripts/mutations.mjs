@@ -9,6 +9,7 @@ const DISK = 'src/journal/files/disk.ts';
 const DRIVER = 'src/journal/files/file-driver.ts';
 const LEASE = 'src/journal/files/file-lease.ts';
 const SEGMENT = 'src/journal/files/segment.ts';
+const SHARED_LOG = 'src/journal/files/shared-log.ts';
 const REPLAY = 'src/journal/files/replay.ts';
 const SHARED_TESTS = ['shared-log.test', '--testNamePattern', '^(?!.*(failure of each|bounded))'];
 const INDEX = 'src/journal/files/owner-index.ts';
@@ -61,11 +62,16 @@ const INDEX_GUARDS = [
  * @type {[name: string, file: string, pattern: RegExp][]}
  */
 const SHARED_GUARDS = [
-  ['the sync of the shared log', SEGMENT, /await (syncFile\(fd\))/],
+  ['the sync of the shared log', SEGMENT, /await (syncFile\(fd\));\s+if/],
   ["the sync of a segment's name", SEGMENT, /together\((syncDirectory\(directory\))/],
-  ["the sync of the shared log's directory", SEGMENT, /(syncDirectory\(this\.#root\))/],
-  ['the sync of a removed segment', SEGMENT, /await (syncDirectory\(directory\))/],
-  ['the erasing of frames', SEGMENT, /(writeAt\(fd, start .+\));/],
+  ["the sync of the shared log's directory", SEGMENT, /(syncDirectory\(dirname\(directory\)\))/],
+  ['the sync of a removed segment', SEGMENT, /=> (syncDirectory\(directory\))/],
+  ['the erasing of frames', SEGMENT, /(eraseFrames\(fd, own\))/],
+  ["the link in another part's directory", SEGMENT, /(fs\.linkSync\(.+\));/],
+  ['the emptying of a file with several names', SEGMENT, /(fs\.ftruncateSync\(fd, 0\))/],
+  ['the sync of that emptying', SEGMENT, /await (syncFile\(fd\));\s+\} finally/],
+  ["the erasing of frames under another part's name", SHARED_LOG, /(eraseFrames\(fd, .+\));/],
+  ['the sync of that erasing', SHARED_LOG, /return (syncFile\(fd\))/],
   ['the sync of erased frames', SEGMENT, /await (this\.#commit\(\))/],
   ['the sync of a replay', REPLAY, /await (syncFile\(fd\))/],
   ['the check of the line before a replay', REPLAY, /if \((!found.+equals\(before\))\)/],

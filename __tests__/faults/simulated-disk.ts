@@ -13,6 +13,7 @@ export const FAULTS = {
   fdatasync: ['EIO'],
   fsync: ['EIO'],
   renameSync: ['ENOSPC'],
+  linkSync: ['EXDEV'],
   unlinkSync: ['EIO'],
   mkdirSync: ['ENOSPC'],
   rmdirSync: ['EIO'],
@@ -30,8 +31,7 @@ export const isRead = (call) => /read|stat/.test(call);
  * Watches the real file calls below `root`, which holds `image`, while `run` runs. `before(call)` may name a fault for
  * each. Syncs are not passed on: they move changes to the durable tree, and end in a random order.
  */
-export async function onSimulatedDisk({ root, image, random, before }, run) {
-  const tree = treeOf(image);
+export async function onSimulatedDisk({ root, image, tree = treeOf(image), random, before }, run) {
   const openNodes = new Map();
   const nodeAt = (path) =>
     relative(root, path)
@@ -65,6 +65,7 @@ export async function onSimulatedDisk({ root, image, random, before }, run) {
       name(to, nodeAt(from));
       return name(from);
     },
+    linkSync: (_, from, to) => name(to, nodeAt(from)),
     mkdirSync: (_, path) => makeDirectory(path),
     unlinkSync: (_, path) => name(path),
     rmdirSync: (_, path) => name(path),

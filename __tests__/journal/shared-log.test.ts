@@ -5,15 +5,19 @@ import { basename, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { afterEach, describe, expect, jest, test } from '@jest/globals';
+import { createHosts } from '../../src/extensions/index.js';
 import { createFileSessionStore } from '../../src/index.js';
 import { FileDriver } from '../../src/journal/files/file-driver.js';
-import { piecesIn } from '../../src/journal/files/replay.js';
-import { SEGMENT_BYTES, SHARED_DIRECTORY } from '../../src/journal/files/shared-log.js';
+import { fileStorage } from '../../src/journal/files/file-storage.js';
+import { piecesIn } from '../../src/journal/files/frames.js';
+import { SHARED_DIRECTORY } from '../../src/journal/files/shared-log.js';
+import { SEGMENT_BYTES } from '../../src/journal/files/shared-writer.js';
 import { Journal } from '../../src/journal/journal.js';
-import { onlySynced, readImage, writeImage } from '../faults/durable-tree.js';
+import { onlySynced, readImage, treeOf, writeImage } from '../faults/durable-tree.js';
 import { FAULTS, isRead, onSimulatedDisk } from '../faults/simulated-disk.js';
 import { collect, temporaryDirectory, testKey } from '../support/basics.js';
 import { IS_SOAK, seededRandom } from '../support/seeded.js';
+import { echo } from '../support/world.js';
 import { journalOn } from './owned-sessions.js';
 
 afterEach(() => jest.restoreAllMocks());
@@ -27,7 +31,10 @@ const nameOf = (sessionId) => basename(new FileDriver('.').locationOf(sessionId)
 const valuesIn = (journal, sessionId) =>
   journal.read(sessionId, async (log) => (await collect(log.forwards())).flat().map((record) => record.value()));
 const segmentsIn = (image) => [...(image.get(SHARED_DIRECTORY) ?? [])].filter(([name]) => !name.endsWith('.lock'));
-const sharedNamesIn = (image) => segmentsIn(image).flatMap(([, bytes]) => piecesIn(bytes).map(({ name }) => name));
+const sharedNamesIn = (image) =>
+  segmentsIn(image).flatMap(([, bytes]) =>
+    [0, 1, 2].flatMap((member) => piecesIn(bytes, member).map(({ name }) => name)),
+  );
 const appendToAll = (logs, json) => Promise.all(logs.map((log) => log.append([json])));
 
 function restored(image) {
@@ -198,9 +205,124 @@ describe('after a power loss', () => {
   });
 });
 
-describe('two writers that append, rewrite, remove and close', () => {
+describe('the parts of one createHosts', () => {
+  const PARTS = ['store', 'archive', 'cache'];
+  const textOf = (image) =>
+    segmentsIn(image)
+      .map(([, bytes]) => bytes.toString('latin1'))
+      .join('');
+  const lastLineIn = (root, part) =>
+    fs
+      .readFileSync(join(root, part, nameOf(LAST), 'log.jsonl'), 'latin1')
+      .trim()
+      .split('\n')
+      .at(-1)
+      .slice(45, 70);
+
+  /** The same ids are open in each part, and hold 0, 1 and that part's number. */
+  async function busyParts(root) {
+    const storage = fileStorage(root);
+    const logs = [];
+    for (const part of PARTS) logs.push(await busy(journalOn(storage.driver(part))));
+    await Promise.all(logs.map((own, index) => appendToAll(own, `${index + 7}`)));
+    return logs.flat();
+  }
+
+  test('give a long conversation two syncs a turn, and leave nothing at its close', async () => {
+    const directory = temporaryDirectory();
+    const session = await createHosts({ directory, key: testKey() }).open({ session: { client: echo() } });
+    const turn = () => session.run('one').then(() => session.drain());
+    for (let turns = 0; turns < 40; turns += 1) await turn();
+    const sync = jest.spyOn(fs, 'fdatasync');
+    expect((await turn()).status).toBe('completed');
+    expect(sync).toHaveBeenCalledTimes(2);
+    await session.closeAsync();
+    expect(PARTS.flatMap((part) => fs.readdirSync(join(directory, part, SHARED_DIRECTORY)))).toEqual([]);
+  });
+
+  test('are each recovered alone after a power loss, with their own records only', async () => {
+    const root = temporaryDirectory();
+    let tree;
+    let image;
+    const before = (_call, now) => void (tree = now);
+    await onSimulatedDisk({ root, image: new Map(), random: seededRandom('parts'), before }, async () => {
+      const logs = await busyParts(root);
+      image = onlySynced(tree);
+      await releaseAll(logs);
+    });
+    for (const [index, part] of PARTS.entries()) {
+      expect(image.get(part).get(nameOf(LAST)).get('log.jsonl').toString().trim().split('\n')).toHaveLength(1);
+      expect(await valuesIn(journalAt(restored(image.get(part))), LAST)).toEqual([0, 1, 2, index + 7]);
+    }
+  });
+
+  test("keep no byte of one's erased session under another's name, after a crash", async () => {
+    const live = temporaryDirectory();
+    const logs = await busyParts(live);
+    const [image, inStore, inCache] = [readImage(live), lastLineIn(live, 'store'), lastLineIn(live, 'cache')];
+    await releaseAll(logs);
+    const root = restored(image);
+    const [first, ...others] = PARTS.map((part) =>
+      join(root, part, SHARED_DIRECTORY, segmentsIn(image.get(part))[0][0]),
+    );
+    for (const path of others) {
+      fs.rmSync(path);
+      fs.linkSync(first, path);
+    }
+    const tree = treeOf(image);
+    const sharedIn = (part) => tree.visible.get(part).visible.get(SHARED_DIRECTORY).visible;
+    const file = sharedIn('store').get(basename(first));
+    expect(file.synced.includes(inStore)).toBe(true);
+    await onSimulatedDisk({ root, tree, random: seededRandom('crash'), before: () => undefined }, () =>
+      journalAt(join(root, 'store')).write(LAST, (log) => log.remove()),
+    );
+    for (const text of [file.synced.toString('latin1'), textOf(readImage(join(root, 'cache')))])
+      expect([text.includes(inStore), text.includes(inCache)]).toEqual([false, true]);
+  });
+
+  test('keep no byte of a closed session, where the power fails as their names for the file go', async () => {
+    const root = temporaryDirectory();
+    const left = [];
+    let line;
+    const before = (call, tree) => {
+      if (line && call === 'unlinkSync') left.push(textOf(onlySynced(tree).get('cache')));
+    };
+    await onSimulatedDisk({ root, image: new Map(), random: seededRandom('names'), before }, async () => {
+      const logs = await busyParts(root);
+      const [last] = logs.splice(IDS.length - 1, 1);
+      await releaseAll(logs);
+      line = lastLineIn(root, 'store');
+      await last.release();
+    });
+    expect(left.length).toBeGreaterThan(2);
+    expect(left.filter((text) => text.includes(line))).toEqual([]);
+  });
+
+  test('each share a file of their own where there are no hard links', async () => {
+    const link = jest.spyOn(fs, 'linkSync').mockImplementation(() => {
+      throw Object.assign(new Error('no links'), { code: 'EPERM' });
+    });
+    const root = temporaryDirectory();
+    const logs = await busyParts(root);
+    for (const json of ['3', '4']) await appendToAll(logs, json);
+    for (const part of PARTS) expect(sharedNamesIn(readImage(join(root, part)))).toContain(nameOf(LAST));
+    expect(link).toHaveBeenCalledTimes(2);
+    await releaseAll(logs);
+    for (const part of PARTS) expect(fs.readdirSync(join(root, part, SHARED_DIRECTORY))).toEqual([]);
+  });
+});
+
+describe('two writers that append, rewrite, remove and close, each in two parts', () => {
   const random = seededRandom('shared log');
   const GROUPS = [IDS.slice(0, 6), IDS.slice(0, 5).map((id) => id.toUpperCase())];
+
+  const partOf = (id) => (['a', 'e', 'f', 'B', 'E'].includes(id) ? 'store' : 'cache');
+  /** One process's journal for that session. */
+  const journalsAt = (root) => {
+    const storage = fileStorage(root);
+    const journals = { store: journalOn(storage.driver('store')), cache: journalOn(storage.driver('cache')) };
+    return (id) => journals[partOf(id)];
+  };
 
   /** `may` has, for each session, every content that a restart may find now. */
   async function act(root, may) {
@@ -233,8 +355,16 @@ describe('two writers that append, rewrite, remove and close', () => {
       (log) => log.release(),
     ];
     const write = async (ids) => {
-      const journal = journalAt(root);
-      const logs = (await Promise.all(ids.map((id) => journal.lease(id).catch(() => [])))).flat();
+      const journalOf = journalsAt(root);
+      const logs = (
+        await Promise.all(
+          ids.map((id) =>
+            journalOf(id)
+              .lease(id)
+              .catch(() => []),
+          ),
+        )
+      ).flat();
       for (const value of [1, 2, 3]) await Promise.all(logs.map((log) => append(log, value)));
       await Promise.allSettled(logs.toReversed().map((log, index) => endings[index]?.(log) ?? append(log, 4)));
       for (const log of logs) await log.release().catch(() => log.release());
@@ -244,7 +374,7 @@ describe('two writers that append, rewrite, remove and close', () => {
 
   async function start() {
     const root = temporaryDirectory();
-    for (const id of GROUPS.flat()) await journalAt(root).write(id, (log) => log.create({}, [['0']]));
+    for (const id of GROUPS.flat()) await journalsAt(root)(id).write(id, (log) => log.create({}, [['0']]));
     const image = readImage(root);
     const on = (from, before, run) => {
       fs.rmSync(root, { recursive: true });
@@ -268,12 +398,12 @@ describe('two writers that append, rewrite, remove and close', () => {
         if (!isRead(call) && call !== 'openSync') again.push(tree.afterPowerLoss(random));
       };
       await on(found, watch, async () => {
-        const journal = journalAt(root);
+        const journalOf = journalsAt(root);
         for (const [id, { acknowledged, others }] of Object.entries(may))
-          expect([acknowledged, ...others]).toContainEqual(await valuesIn(journal, id));
+          expect([acknowledged, ...others]).toContainEqual(await valuesIn(journalOf(id), id));
       });
       for (const [id, { acknowledged }] of Object.entries(may))
-        if (!acknowledged) expect(sharedNamesIn(found)).not.toContain(nameOf(id));
+        if (!acknowledged) expect([...found.values()].flatMap(sharedNamesIn)).not.toContain(nameOf(id));
       return again;
     };
     return { root, run, check };

@@ -1,4 +1,3 @@
-import { join } from 'node:path';
 import { createNodeArchiveHost, type ArchiveHost } from '../archive-host/archive-host.js';
 import type { ArchiveHostOptions } from '../archive-host/archive.js';
 import { createNodeCacheHost, type CacheHost } from '../cache-host/cache-host.js';
@@ -7,10 +6,11 @@ import { NO_STORE } from '../host/no-store.js';
 import { hostRules, type HostMedium, type HostOptions } from '../host/options.js';
 import { checkOptions, invalidOption, nonEmptyText, record, type Rule, type Rules } from '../input/options.js';
 import type { JournalStorage } from '../journal/driver.js';
+import { fileStorage, type FileStorage } from '../journal/files/file-storage.js';
 import { keySource, refuseUndefinedKey, type KeySource } from '../keys/key-source.js';
 import { keyringKey } from '../keys/keyring.js';
-import { hostList, type HostKind, type HostList } from '../session/hosts.js';
-import { createFileSessionStore, createSessionStore, journalStorage } from '../store/create-store.js';
+import { hostList, type HostList } from '../session/hosts.js';
+import { createSessionStore, fileStoreOn, journalStorage } from '../store/create-store.js';
 import { sessionStore, type SessionStore } from '../store/session-store.js';
 import { handleAround, type Hosts } from './hosts.js';
 
@@ -72,23 +72,21 @@ export function createHosts(options: HostsOptions): Hosts {
   refuseUndefinedKey(options ?? {}, 'createHosts');
   if (directory !== undefined && storage) throw invalidOption('createHosts', 'takes directory or storage, not both');
 
-  const store = borrowed === false ? NO_STORE : (borrowed ?? newStore(directory, storage, key));
-  const mediumOf = <Own extends HostMedium>(kind: HostKind, own: Own | undefined): Own | undefined => {
+  const files = directory === undefined ? undefined : fileStorage(directory);
+  const common = files ?? storage;
+  const store = borrowed === false ? NO_STORE : (borrowed ?? newStore(files, storage, key));
+  const mediumOf = <Own extends HostMedium>(own: Own | undefined): Own | undefined => {
     const isPlaced = own?.directory !== undefined || own?.storage;
-    const place = isPlaced
-      ? {}
-      : directory === undefined
-        ? storage && { storage }
-        : { directory: join(directory, kind) };
+    const place = isPlaced ? {} : common && { storage: common };
     return (place ?? own) && ({ key, ...place, ...own } as Own);
   };
   const made: (ArchiveHost | CacheHost)[] = [];
-  const forArchive = archive !== false && mediumOf('archive', archive);
+  const forArchive = archive !== false && mediumOf(archive);
   if (forArchive) {
     const { quota, baseUrl = shared.baseUrl, ...medium } = forArchive;
     made.push(createNodeArchiveHost({ ...shared, store, baseUrl, quota, archive: medium }));
   }
-  const forCache = cache !== false && mediumOf('cache', cache);
+  const forCache = cache !== false && mediumOf(cache);
   if (forCache) {
     const { baseUrl = shared.baseUrl, ...medium } = forCache;
     made.push(createNodeCacheHost({ ...shared, store, baseUrl, cache: medium }));
@@ -103,8 +101,8 @@ export function createHosts(options: HostsOptions): Hosts {
   return handleAround({ ...shared, store });
 }
 
-function newStore(directory: string | undefined, storage: JournalStorage | undefined, key: KeySource): SessionStore {
+function newStore(files: FileStorage | undefined, storage: JournalStorage | undefined, key: KeySource): SessionStore {
   if (storage) return createSessionStore({ storage, key });
-  if (directory === undefined) throw invalidOption('createHosts', 'needs directory, storage, store or hosts');
-  return createFileSessionStore({ dir: join(directory, 'store'), key });
+  if (!files) throw invalidOption('createHosts', 'needs directory, storage, store or hosts');
+  return fileStoreOn(files.driver('store'), { key });
 }

@@ -32,7 +32,10 @@ export function createSessionStore(options: SessionStoreOptions): JournalStore {
 /** A store with one directory for each session below `dir`. */
 export function createFileSessionStore(options: FileSessionStoreOptions): FileSessionStore {
   checkOptions('createFileSessionStore', options, { dir: required(nonEmptyText), key: storeKey });
-  const driver = new FileDriver(options.dir);
+  return fileStoreOn(new FileDriver(options.dir), options);
+}
+
+export function fileStoreOn(driver: FileDriver, options: Pick<SessionStoreOptions, 'key'>): FileSessionStore {
   return {
     ...storeWith('createFileSessionStore', driver, options),
     directoryOf(sessionId) {

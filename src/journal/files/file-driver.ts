@@ -16,6 +16,7 @@ import { FileLock } from './lock.js';
 import { openLogFile } from './log-name.js';
 import { OwnerIndex } from './owner-index.js';
 import { SharedLog } from './shared-log.js';
+import { SharedWriter } from './shared-writer.js';
 
 /** A journal in a directory, with one directory for each session. */
 export class FileDriver implements JournalDriver {
@@ -23,7 +24,8 @@ export class FileDriver implements JournalDriver {
   readonly #medium: string;
   readonly #shared: LeaseContext;
 
-  constructor(directory: string) {
+  /** Drivers that are given one `writer` share their syncs. */
+  constructor(directory: string, writer: SharedWriter = new SharedWriter()) {
     this.location = resolve(directory);
     this.#medium = join(this.location, 'medium.json');
     // Format 1 is read as it is.
@@ -31,6 +33,7 @@ export class FileDriver implements JournalDriver {
       !this.#anotherUser() && isCurrentFormat((await this.readMedium()) ?? '');
     const index = new OwnerIndex(this.location, mayIndex);
     const sharedLog = new SharedLog(this.location, {
+      writer,
       makeDirectory: (path) => index.make(path),
       requireWritable: () => this.#refuseAnotherUsers(),
     });

@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import type { LRUCache } from 'lru-cache';
 import type { DriverLease, LineBatches } from '../driver.js';
 import { leaseLost } from '../faults.js';
@@ -26,6 +26,7 @@ export interface LeaseContext {
 /** One session's directory, locked. Between writes it holds the lock's descriptor and no other. */
 export class FileLease implements DriverLease {
   readonly #directory: string;
+  readonly #name: string;
   readonly #log: string;
   readonly #lock: FileLock;
   readonly #durableLogs: LRUCache<string, number>;
@@ -37,11 +38,13 @@ export class FileLease implements DriverLease {
   #isSharing = false;
   #logNameIsDurable = false;
   #isAnnounced = false;
+  #appends = 0;
   /** Where the last acknowledged record ends, once known. */
   #end: number | undefined;
 
   private constructor(directory: string, lock: FileLock, { durableLogs, index, sharedLog }: LeaseContext) {
     this.#directory = directory;
+    this.#name = basename(directory);
     this.#log = pathIn(directory, 'log');
     this.#lock = lock;
     this.#durableLogs = durableLogs;
@@ -112,7 +115,9 @@ export class FileLease implements DriverLease {
         this.#isSharing ||= mayShare;
         // The writer that named this log may have died before it synced the name.
         this.#logNameIsDurable ||= this.#durableLogs.get(this.#directory) === ino;
-        if (mayShare) await this.#sharedLog.sync(this.#directory, end, bytes, () => syncFile(fd));
+        const earlier = this.#appends++;
+        if (mayShare)
+          await this.#sharedLog.sync({ name: this.#name, position: end, bytes, earlier, syncOwn: () => syncFile(fd) });
         else await (this.#logNameIsDurable ? syncFile(fd) : together(syncFile(fd), this.#syncLogName(ino)));
       } catch (error) {
         // If this fails too, the next append cuts it first.
@@ -242,7 +247,7 @@ export class FileLease implements DriverLease {
   }
 
   async #stopSharing(): Promise<void> {
-    if (this.#isSharing) await this.#sharedLog.release(this.#directory);
+    if (this.#isSharing) await this.#sharedLog.release(this.#name);
     this.#isSharing = false;
   }
 

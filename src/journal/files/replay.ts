@@ -1,54 +1,15 @@
 import fs from 'node:fs';
 import { sep } from 'node:path';
-import { crc32 } from 'node:zlib';
 import { decodeLine, endBefore } from '../line.js';
 import { ifPresent, readAt, syncFile, together, writeAt } from './disk.js';
+import type { Piece } from './frames.js';
 import { pathIn } from './layout.js';
 import { NEWLINE } from './line-file.js';
 
-// The frames of a shared log, and how they get back into the sessions' own logs.
+// How the frames of a shared log get back into the sessions' own logs.
 
-/** Whole lines, and where they belong. */
-export interface Piece {
-  /** Of the session's directory. */
-  readonly name: string;
-  readonly position: number;
-  readonly bytes: Buffer;
-}
-
-/** The length and the CRC-32 of the rest, which is the name, the position and the bytes. Erasing a frame spares these. */
-export const FRAME_HEAD_BYTES: number = 8;
-const NAME_BYTES = 16;
-const POSITION_BYTES = 6;
-const BYTES_START = FRAME_HEAD_BYTES + NAME_BYTES + POSITION_BYTES;
 /** As many as Node's pool has threads. */
 const LOGS_AT_ONCE = 4;
-
-export function frameOf({ name, position, bytes }: Piece): Buffer {
-  const frame = Buffer.allocUnsafe(BYTES_START + bytes.length);
-  frame.write(name, FRAME_HEAD_BYTES, 'hex');
-  frame.writeUIntLE(position, FRAME_HEAD_BYTES + NAME_BYTES, POSITION_BYTES);
-  bytes.copy(frame, BYTES_START);
-  frame.writeUInt32LE(frame.length, 0);
-  frame.writeUInt32LE(crc32(frame.subarray(FRAME_HEAD_BYTES)), 4);
-  return frame;
-}
-
-/** A frame that does not check was erased, or never acknowledged. */
-export function piecesIn(frames: Buffer): Piece[] {
-  const pieces: Piece[] = [];
-  for (let rest = frames; rest.length > BYTES_START && rest.readUInt32LE(0) > BYTES_START;) {
-    const frame = rest.subarray(0, rest.readUInt32LE(0));
-    rest = rest.subarray(frame.length);
-    if (crc32(frame.subarray(FRAME_HEAD_BYTES)) !== frame.readUInt32LE(4)) continue;
-    pieces.push({
-      name: frame.toString('hex', FRAME_HEAD_BYTES, FRAME_HEAD_BYTES + NAME_BYTES),
-      position: frame.readUIntLE(FRAME_HEAD_BYTES + NAME_BYTES, POSITION_BYTES),
-      bytes: frame.subarray(BYTES_START),
-    });
-  }
-  return pieces;
-}
 
 /** Makes them durable in their own logs. It writes even what is there: after a failed sync, Linux only seems to have it. */
 export function replay(root: string, pieces: readonly Piece[]): Promise<void> {

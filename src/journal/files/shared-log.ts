@@ -3,41 +3,34 @@ import { basename, join } from 'node:path';
 import { systemCodeOf, TansrSdkError } from '../../errors.js';
 import { Serial } from '../../lifecycle/serial.js';
 import { isDiskFull } from '../faults.js';
-import { isSealed } from '../line.js';
-import { ifPresent, statIfPresent } from './disk.js';
-import { SESSION_DIRECTORY } from './layout.js';
+import { ifPresent, statIfPresent, syncFile, withFile } from './disk.js';
+import { eraseFrames, piecesIn, type Piece, type Span } from './frames.js';
 import { FileLock } from './lock.js';
-import { findLacking, piecesIn, replay, type Piece } from './replay.js';
-import { LOCK_SUFFIX, removeSegments, Segment } from './segment.js';
+import { findLacking, replay } from './replay.js';
+import { LOCK_SUFFIX, removeSegments, SEGMENT_NAME, type Member } from './segment.js';
+import { SharedWriter, type Append } from './shared-writer.js';
 
 export const SHARED_DIRECTORY: string = 'shared.log';
-export const SEGMENT_BYTES: number = 8 * 1024 * 1024;
-/** Node's pool runs four syncs side by side. An append that would queue for a thread shares one. */
-const OWN_SYNCS_AT_ONCE = 3;
-/** Writing more than this twice costs more than a sync. */
-const PIECE_BYTES = 256 * 1024;
-/** One that takes pieces, and one that is being retired. */
-const MOST_SEGMENTS = 2;
-const SEGMENT_NAME = /^[\da-f-]{36}/;
 
 export interface SharedLogOptions {
+  readonly writer: SharedWriter;
   readonly makeDirectory: (directory: string) => Promise<void>;
   /** Throws where this process must not write. */
   readonly requireWritable: () => void;
 }
 
 /**
- * Lets the appends of many sessions share one sync. Each is written to its own log as ever, so every reader sees it, and
- * under load is made durable by a copy here. The copy is needed only after a power loss, and goes with the lease.
+ * Lets appends share one sync, across sessions and media. Each is written to its own log as ever, so every reader sees it,
+ * and is made durable by a copy here. The copy is needed only after a power loss, and goes with the lease.
  */
 export class SharedLog {
   readonly #root: string;
   readonly #directory: string;
   readonly #options: SharedLogOptions;
-  readonly #segments = new Set<Segment>();
+  readonly #member: Member;
+  /** The last one takes the appends: a medium that cannot share a file with the others goes on by itself. */
+  readonly #writers: SharedWriter[];
   readonly #recoveries = new Serial();
-  #current: Segment | undefined;
-  #appending = 0;
   /** Once per process is enough: none outlives a power loss. It has the sessions that could not be made whole. */
   #firstLook: Promise<ReadonlySet<string>> | undefined;
 
@@ -45,30 +38,21 @@ export class SharedLog {
     this.#root = root;
     this.#directory = join(root, SHARED_DIRECTORY);
     this.#options = options;
+    this.#writers = [options.writer];
+    this.#member = {
+      directory: this.#directory,
+      makeDirectory: () => options.makeDirectory(this.#directory),
+      cannotLink: () => void this.#writers.push(new SharedWriter()),
+    };
   }
 
-  /** Makes durable the lines that the lease's holder has just written after durable ones: here, or by `syncOwn`. */
-  async sync(directory: string, position: number, bytes: Buffer, syncOwn: () => Promise<void>): Promise<void> {
-    const name = basename(directory);
-    const isWorthIt = this.#appending >= OWN_SYNCS_AT_ONCE && bytes.length <= PIECE_BYTES;
-    const segment = isWorthIt && isSealed(bytes) && SESSION_DIRECTORY.test(name) ? this.#segment() : undefined;
-    this.#appending += 1;
-    try {
-      if (!segment) return await syncOwn();
-      await segment.add({ name, position, bytes }).catch(() => {
-        void this.#retire(segment);
-        return syncOwn();
-      });
-    } finally {
-      this.#appending -= 1;
-    }
+  sync(append: Append): Promise<void> {
+    return (this.#writers.at(-1) as SharedWriter).sync(this.#member, append);
   }
 
   /** From here on, the session's own log is whole and durable, and no segment has anything of it. */
-  async release(directory: string): Promise<void> {
-    const name = basename(directory);
-    for (const segment of this.#segments)
-      if (segment.has(name) && !(await segment.release(name))) await this.#retire(segment);
+  async release(name: string): Promise<void> {
+    for (const writer of this.#writers) await writer.release(this.#member, name);
     try {
       await this.recover();
     } catch (error) {
@@ -99,6 +83,7 @@ export class SharedLog {
           paths.push(path);
         }
         await replay(this.#root, readPieces(paths));
+        for (const path of paths) await eraseFromOtherMedia(path);
         await removeSegments(paths);
       } finally {
         for (const lock of locks) lock.release();
@@ -140,26 +125,21 @@ export class SharedLog {
     }
     return paths;
   }
-
-  #segment(): Segment | undefined {
-    const current = this.#current;
-    if (current?.isOpen && current.sizeBytes < SEGMENT_BYTES) return current;
-    if (current) void this.#retire(current);
-    this.#current = undefined;
-    if (this.#segments.size >= MOST_SEGMENTS) return undefined;
-    this.#current = new Segment(this.#directory, () => this.#options.makeDirectory(this.#directory));
-    this.#segments.add(this.#current);
-    return this.#current;
-  }
-
-  /** After a failure its file is abandoned, and `recover` reports whatever still stands in the way. */
-  async #retire(segment: Segment): Promise<void> {
-    await segment.retire().catch(() => {});
-    this.#segments.delete(segment);
-    if (this.#current === segment) this.#current = undefined;
-  }
 }
 
-function readPieces(paths: readonly string[]): Piece[] {
-  return paths.flatMap((path) => piecesIn(ifPresent(() => fs.readFileSync(path)) ?? Buffer.alloc(0)));
+/** Those of the medium in which the files lie. */
+export function readPieces(paths: readonly string[]): (Piece & Span)[] {
+  return paths.flatMap((path) => {
+    const member = Number(SEGMENT_NAME.exec(basename(path))?.[1] ?? 0);
+    return piecesIn(ifPresent(() => fs.readFileSync(path)) ?? Buffer.alloc(0), member);
+  });
+}
+
+/** The file may live on under another medium's name, until that one is recovered. */
+async function eraseFromOtherMedia(path: string): Promise<void> {
+  if ((statIfPresent(path)?.nlink ?? 0) <= 1) return;
+  await withFile(path, 'r+', (fd) => {
+    eraseFrames(fd, readPieces([path]));
+    return syncFile(fd);
+  });
 }
