@@ -54,6 +54,17 @@ const INDEX_GUARDS = [
   ['the sum of the names', INDEX, /if \((sumOf\(await .+ !== state\.sum)\)/],
   ['the marker that leads a change of owner', INDEX, /await (this\.unsettle\(directory\))/],
   ['the marker that leads a remove', LEASE, /await (this\.#index\.unsettle\(.+\))/],
+  [
+    'the marker that leads an append',
+    LEASE,
+    /stopSharing\(\);\s+if \(!this\.#isMarkedBusy\) await (this\.#markBusy\(\))/,
+  ],
+  [
+    'the marker that leads a rewrite',
+    LEASE,
+    /Promise<void> \{\s+if \(!this\.#isMarkedBusy\) await (this\.#markBusy\(\))/,
+  ],
+  ["a rebuild's look at the lease", INDEX, /isHeld = await (FileLock\.isTaken\(.+\));/],
   ['the rebuild after a failure', INDEX, /catch \{\s+(this\.#files\.dropState\(\))/],
 ];
 

@@ -85,6 +85,66 @@ test("one user's listing and a sweep look at no other's session, whatever the li
   expect(await restarted.verifyIndex()).toEqual([]);
 });
 
+describe('the latest sessions', () => {
+  const append = (journal, sessionId, atMs) => journal.write(sessionId, (log) => log.append(['2'], atMs));
+  const latest = async (journal, count, endUserId) =>
+    (await journal.listLatest(count, endUserId)).sessions.map(({ sessionId }) => sessionId).sort();
+
+  async function used() {
+    const { root, journal } = await indexed();
+    for (const [index, sessionId] of ['a1', 'b1', 'a2', 'b2'].entries()) await append(journal, sessionId, 1000 + index);
+    return { root, journal };
+  }
+
+  test('are found without a look at the others, also after a rebuild', async () => {
+    const { root, journal } = await used();
+    for (const _ of ['kept up', 'rebuilt']) {
+      const list = async () => {
+        expect([await latest(journal, 2), await latest(journal, 1, 'ann')]).toEqual([['a2', 'b2'], ['a2']]);
+        expect((await journal.listLatest(2)).afterMs).toBe(1001);
+      };
+      expect(await looks(journal, 'a1', list)).toEqual({ atSession: false, atNames: false });
+      fs.rmSync(join(root, INDEX_DIRECTORY, 'state.json'));
+      await journal.sweep();
+    }
+    expect((await journal.listLatest(4)).afterMs).toBe(-Infinity);
+  });
+
+  test.each([
+    ['an append', (log) => log.append(['3'])],
+    ['a rewrite', (log) => log.replace([['3']])],
+  ])('include one that is open after %s, for another process too', async (_name, write) => {
+    const { root, journal } = await used();
+    await journal.write('a1', async (log) => {
+      await write(log);
+      expect(await latest(journalAt(root), 1)).toEqual(['a1', 'b2']);
+    });
+    expect(await latest(journalAt(root), 1)).toEqual(['a1']);
+  });
+
+  test('include one whose writer began before the index was rebuilt', async () => {
+    const { root, journal } = await used();
+    await journal.write('a1', async (log) => {
+      await log.append(['3'], 999);
+      fs.rmSync(join(root, INDEX_DIRECTORY, 'state.json'));
+      await journal.sweep();
+      await log.append(['4']);
+      expect(await latest(journalAt(root), 1, 'ann')).toContain('a1');
+    });
+  });
+
+  test('include a later copy that was written over its files, after verifyIndex or its next lease', async () => {
+    const { journal } = await used();
+    for (const sessionId of ['a1', 'a2'])
+      fs.cpSync(await elsewhere(sessionId), journal.locationOf(sessionId), { recursive: true });
+    expect(await idsOf(journal, 'ann')).toEqual(['a1', 'a2']);
+    await (await journal.lease('a2')).release();
+    expect(await journal.verifyIndex()).toEqual([journal.locationOf('a1')]);
+    expect(await latest(journal, 2)).toEqual(['a1', 'a2']);
+    expect(markersIn(journal.location)).toHaveLength(4);
+  });
+});
+
 describe('a directory that arrives by hand is found', () => {
   test('at once, and after the library has made others', async () => {
     const { root, journal } = await indexed();
@@ -203,6 +263,7 @@ test('a frozen holder of the lock stops no writer, and hides nothing', async () 
 describe.each([
   ['a create', (journal) => create(journal, 's', 'ann'), (journal) => remove(journal, 's')],
   ['a change of owner', (journal) => giveTo(journal, 's', 'ann'), (journal) => create(journal, 's', 'bob')],
+  ['an append', (journal) => journal.write('s', (log) => log.append(['2'])), (journal) => create(journal, 's', 'ann')],
   ['a remove', (journal) => remove(journal, 's'), (journal) => create(journal, 's', 'ann')],
 ])('%s hides no session and no remains', (name, act, prepare) => {
   const random = seededRandom(name);
@@ -213,6 +274,10 @@ describe.each([
     const found = await idsOf(journal, 'ann', { exhaustive: false });
     expect(found).toEqual(expect.arrayContaining(anns.map(({ sessionId }) => sessionId)));
     expect(found).not.toContain('b1');
+    const { sessions, afterMs } = await journal.listLatest(0);
+    const later = (entries) =>
+      entries.filter(({ updatedAtMs }) => updatedAtMs > afterMs).map(({ sessionId }) => sessionId);
+    expect(later(sessions).sort()).toEqual(later(await journal.list()).sort());
     await journal.sweep();
     expect(fs.existsSync(join(journal.locationOf('s'), 'header.json'))).toBe(Boolean(await journal.stat('s')));
     if (!fs.existsSync(journal.locationOf('s'))) expect(markerOf(journal, 's')).toBeUndefined();

@@ -1,9 +1,12 @@
-import { cpSync } from 'node:fs';
+import { cpSync, mkdirSync } from 'node:fs';
 import { hostname } from 'node:os';
+import { join } from 'node:path';
 import { describe, expect, jest, test } from '@jest/globals';
 import { createHosts } from '../../src/extensions/index.js';
+import { INDEX_DIRECTORY } from '../../src/journal/files/index-files.js';
 import { temporaryDirectory, testKey } from '../support/basics.js';
 import { appOn, moment, STORES } from '../support/handle.js';
+import { seededRandom } from '../support/seeded.js';
 import { echo, outcomeOf } from '../support/world.js';
 
 const idsOf = ({ sessions }) => sessions.map(({ sessionId }) => sessionId);
@@ -41,6 +44,72 @@ describe.each(STORES)('with %s', (storeKind) => {
     await seed('s', 'ada', 'a new turn');
     expect(idsOf(await hosts.list({ all: true, idleSince }))).toEqual([]);
   });
+});
+
+test('pages by the index are the whole list in pieces, whatever has been done to the sessions', async () => {
+  const { root, hosts, open, seed } = appOn(STORES[0], {
+    authorize: ({ sessionId }) => !/[1-6]$/.test(hidden ? sessionId : ''),
+  });
+  let hidden = false;
+  const random = seededRandom('pages');
+  const userOf = (index) => ['ada', 'ada', 'bob', undefined][index % 4];
+  for (let index = 0; index < 40; index += 1) await seed(`s${index}`, userOf(index));
+  for (const part of ['store', 'archive', 'cache']) mkdirSync(join(root, part, INDEX_DIRECTORY), { recursive: true });
+  const held = new Map();
+  const changes = [
+    (id, user) => seed(id, user),
+    async (id, user) => (await open(id, user)).closeAsync(),
+    async (id, user) => held.set(id, await open(id, user)),
+    (id) => hosts.purge({ sessionIds: [id], all: true, history: true }),
+    (id) => hosts.purge({ sessionIds: [id], all: true }),
+    (id) => hosts.store.delete(id),
+    async (id) => (await hosts.store.get(id)) && hosts.store.update(id, { title: 'Renamed' }),
+  ];
+  for (let round = 0; round < 12; round += 1) {
+    for (let step = 0; step < 5; step += 1) {
+      const index = random(48);
+      const session = held.get(`s${index}`);
+      if (session) await session.run('more').then(() => session.drain());
+      else await outcomeOf(changes[random(changes.length)](`s${index}`, userOf(index)));
+    }
+    hidden = round % 3 === 0;
+    for (const selection of [
+      { all: true },
+      { endUserId: 'ada' },
+      {},
+      { all: true, idleSince: Date.now() - random(400) },
+    ]) {
+      const paged = [];
+      const limit = 1 + random(6);
+      for (let cursor = null; cursor !== undefined;) {
+        const page = await hosts.list({ ...selection, limit, cursor });
+        paged.push(...idsOf(page));
+        cursor = page.cursor;
+      }
+      expect(paged).toEqual(idsOf(await hosts.list(selection)));
+    }
+    hidden = false;
+    const offset = random(30);
+    expect(await hosts.store.list({ offset, limit: 3 })).toEqual((await hosts.store.list()).slice(offset, offset + 3));
+  }
+  expect((await hosts.verify({ all: true })).problems.filter(({ message }) => message.includes('index'))).toEqual([]);
+  await hosts.shutdown();
+}, 120_000);
+
+test('a session that was moved in from under another key hides no other', async () => {
+  const [directory, other] = [temporaryDirectory(), temporaryDirectory()];
+  const [hosts, foreign] = [
+    createHosts({ directory, key: testKey(1) }),
+    createHosts({ directory: other, key: testKey(2) }),
+  ];
+  await (await hosts.open({ sessionId: 'ours', session: { title: 'Ours' } })).closeAsync();
+  await (await foreign.open({ sessionId: 'theirs', session: { title: 'Theirs' } })).closeAsync();
+  cpSync(foreign.store.directoryOf('theirs'), hosts.store.directoryOf('theirs'), { recursive: true });
+  expect((await hosts.list()).sessions).toMatchObject([
+    { sessionId: 'theirs', title: undefined, state: 'damaged' },
+    { sessionId: 'ours', title: 'Ours', state: 'ready' },
+  ]);
+  expect((await hosts.store.list()).map(({ title }) => title)).toEqual([undefined, 'Ours']);
 });
 
 test('one write with the clock a year ahead dates no other', async () => {

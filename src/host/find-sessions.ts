@@ -1,5 +1,5 @@
 import { hasCode } from '../errors.js';
-import type { LogOwner, Whose } from '../journal/driver.js';
+import type { Latest, LogOwner, Whose } from '../journal/driver.js';
 import type { JournalEntry } from '../journal/header.js';
 import type { Journal } from '../journal/journal.js';
 import { mapPaced, pace } from '../lifecycle/pace.js';
@@ -18,7 +18,7 @@ export interface Places {
 }
 
 interface Listing {
-  readonly entries: ReadonlyMap<Journal, readonly JournalEntry[]>;
+  readonly entries: Map<Journal, readonly JournalEntry[]>;
   /** From an app's own store. */
   readonly metas: readonly SessionMeta[];
 }
@@ -42,13 +42,33 @@ export async function findSession(
  * In any order. With `whose`, at least every session of which that end user may own a part, at about the cost of those:
  * the caller still decides whose each is.
  */
-export async function findAllSessions({ store, cores, hostsOwn }: Places, whose?: Whose): Promise<FoundSession[]> {
-  const storeJournal = unwrapped(store)?.journal;
-  const journals = [...cores.map((core) => core.journal), ...(storeJournal ? [storeJournal] : [])];
-  const listOwnStore = async (): Promise<SessionMeta[]> => (storeJournal ? [] : listWholeStore(store));
-  const { entries, metas } =
-    (whose && (await listSome(journals, listOwnStore, whose))) ?? (await listAll(journals, listOwnStore));
+export async function findAllSessions(places: Places, whose?: Whose): Promise<FoundSession[]> {
+  const some = whose && (await listSome(places, (journal) => journal.listOf(whose), whose.endUserId));
+  return gather(places, some ?? (await listAll(places)));
+}
 
+/** At least the `count` that were used last, of those that `findAllSessions` gives for a list of that end user, or of all. */
+export async function findLatestSessions(
+  places: Places,
+  count: number,
+  endUserId: string | null | undefined,
+): Promise<Latest<FoundSession>> {
+  const whose = endUserId === undefined ? undefined : { endUserId, exhaustive: false };
+  // An app's own store is listed whole in any case.
+  if (count === Infinity || !unwrapped(places.store))
+    return { sessions: await findAllSessions(places, whose), afterMs: -Infinity };
+  // A session was last used when one of its parts was, so that part names it.
+  let afterMs = -Infinity;
+  const list = async (journal: Journal): Promise<JournalEntry[]> => {
+    const latest = await journal.listLatest(count, endUserId);
+    afterMs = Math.max(afterMs, latest.afterMs);
+    return latest.sessions;
+  };
+  const some = await listSome(places, list, endUserId);
+  return { sessions: await gather(places, some ?? (await listAll(places))), afterMs: some ? afterMs : -Infinity };
+}
+
+async function gather({ hostsOwn }: Places, { entries, metas }: Listing): Promise<FoundSession[]> {
   const byId = new Map<string, Gathering>();
   const add = (sessionId: string, holdings: Holdings): void =>
     void Object.assign(byId.getOrInsert(sessionId, {}), holdings);
@@ -81,22 +101,26 @@ export async function findAllSessions({ store, cores, hostsOwn }: Places, whose?
   return [...named, ...nameless];
 }
 
-async function listAll(journals: readonly Journal[], listOwnStore: () => Promise<SessionMeta[]>): Promise<Listing> {
+/** The hosts first, as in `findSession`. */
+async function listAll(
+  { store, cores }: Places,
+  list = (journal: Journal): Promise<JournalEntry[]> => journal.list(),
+): Promise<Listing> {
+  const storeJournal = unwrapped(store)?.journal;
   const entries = new Map<Journal, JournalEntry[]>();
-  for (const journal of journals) entries.set(journal, await journal.list());
-  return { entries, metas: await listOwnStore() };
+  for (const { journal } of cores) entries.set(journal, await list(journal));
+  if (storeJournal) entries.set(storeJournal, await list(storeJournal));
+  return { entries, metas: storeJournal ? [] : await listWholeStore(store) };
 }
 
 /** `undefined` where it meets a stray: any session of another part may be the one that says whose that is. */
 async function listSome(
-  journals: readonly Journal[],
-  listOwnStore: () => Promise<SessionMeta[]>,
-  whose: Whose,
+  places: Places,
+  list: (journal: Journal) => Promise<JournalEntry[]>,
+  endUserId: string | null | undefined,
 ): Promise<Listing | undefined> {
-  const entries = new Map<Journal, JournalEntry[]>();
-  for (const journal of journals) entries.set(journal, await journal.listOf(whose));
-  const metas = await listOwnStore();
-  const mayOwn = (meta: SessionMeta): boolean => (ownerOf(meta) ?? whose).endUserId === whose.endUserId;
+  const { entries, metas } = await listAll(places, list);
+  const mayOwn = (meta: SessionMeta): boolean => (ownerOf(meta) ?? { endUserId }).endUserId === endUserId;
   const ids = new Set([...[...entries.values()].flat(), ...metas.filter(mayOwn)].map(({ sessionId }) => sessionId));
 
   // Under one id, another part may hold another's data.
@@ -132,11 +156,6 @@ async function inOurStore(journal: Journal, entry: JournalEntry): Promise<InStor
   const known = { sessionId, createdAt, updatedAt: new Date(Math.round(updatedAtMs)).toISOString() };
   const tansr = stampIn(header.attributes);
   if (tansr) return { meta: { ...known, meta: { tansr } }, entry };
-  try {
-    return { meta: { ...known, ...((await journal.detailsOf(header)) as Partial<SessionMeta>) }, entry };
-  } catch (error) {
-    // One session that was moved in from under another key must not hide all the others.
-    if (hasCode(error, 'session_store_corrupted', 'key_mismatch', 'key_missing')) return { meta: undefined, entry };
-    throw error;
-  }
+  const details = (await journal.readableDetailsOf(header)) as Partial<SessionMeta> | undefined;
+  return { meta: details && { ...known, ...details }, entry };
 }

@@ -1,8 +1,9 @@
 import { TansrSdkError } from '../errors.js';
 import { invalidOption } from '../input/options.js';
-import type { LogOwner } from '../journal/driver.js';
+import type { Latest, LogOwner } from '../journal/driver.js';
 import { CORRUPTED, type OpenIn } from '../journal/faults.js';
 import type { Journal } from '../journal/journal.js';
+import { latestFirst } from '../journal/latest-first.js';
 import { onAbort, sharedAbortController } from '../lifecycle/abort.js';
 import { mapPaced } from '../lifecycle/pace.js';
 import { ownerAcross, portsOf, sharedStore, type HostKind, type HostList } from '../session/hosts.js';
@@ -14,7 +15,7 @@ import type { SessionStore } from '../store/session-store.js';
 import type { AuthorizationRequest } from './authorize.js';
 import type { HostBase } from './base.js';
 import type { HostCore } from './core.js';
-import { findAllSessions, findSession, type Places } from './find-sessions.js';
+import { findAllSessions, findLatestSessions, findSession, type Places } from './find-sessions.js';
 import type { FoundSession } from './found-session.js';
 import { NO_STORE } from './no-store.js';
 import { basesOf, isCore } from './registry.js';
@@ -144,19 +145,44 @@ export class Parts implements Places {
    * first, and each session has only the parts that the selection covers. The caller must `admit` each.
    */
   async select(operation: Operation, selection: Selection, options: SelectOptions = {}): Promise<FoundSession[]> {
+    const { exhaustive = false } = options;
+    const endUserId = await this.#beginSelecting(operation, selection, exhaustive);
+    if (selection.sessionIds) return this.#narrow(await this.#findNamed(selection.sessionIds), selection, options);
+    const whose = endUserId === undefined ? undefined : { endUserId, exhaustive: exhaustive || operation !== 'list' };
+    return this.#narrow(await findAllSessions(this, whose), selection, options);
+  }
+
+  /** What `select` gives for a list, in batches that are each older than the one before. About `count` come first. */
+  async *selectLatest(selection: Selection, count: number): AsyncGenerator<FoundSession[]> {
+    if (selection.sessionIds) return yield await this.select('list', selection);
+    const endUserId = await this.#beginSelecting('list', selection, false);
+    const read = async (wanted: number): Promise<Latest<FoundSession>> => {
+      const { sessions, afterMs } = await findLatestSessions(this, wanted, endUserId);
+      return { sessions: await this.#narrow(sessions, selection, {}), afterMs };
+    };
+    yield* latestFirst(count, read, (session) => session.lastUsedAtMs);
+  }
+
+  /** Gives the end user whose sessions are enough to read, if there is one. */
+  async #beginSelecting(
+    operation: Operation,
+    selection: Selection,
+    exhaustive: boolean,
+  ): Promise<string | null | undefined> {
+    for (const { access } of this.bases) access.ownerFor(this.#resolve(selection));
+    if (!selection.sessionIds) await this.authorize(operation, selection);
+    return selection.endUserId ?? this.hostsOwn.endUserId ?? (selection.all || exhaustive ? undefined : null);
+  }
+
+  async #narrow(sessions: FoundSession[], selection: Selection, options: SelectOptions): Promise<FoundSession[]> {
     const { sessionIds, idleSince, endUserId, all } = selection;
     const { exhaustive, onePerson, only = () => true } = options;
-    for (const { access } of this.bases) access.ownerFor(this.#resolve(selection));
     const isIdle = idleTest(idleSince);
     const isWanted = (session: FoundSession): boolean => session.heldIn.length > 0 && isIdle(session.lastUsedAtMs);
-    if (sessionIds) return (await this.#findNamed(sessionIds)).filter((session) => isWanted(session) && only(session));
+    if (sessionIds) return sessions.filter((session) => isWanted(session) && only(session));
 
-    await this.authorize(operation, selection);
     const namesNobody = !all && endUserId === undefined && this.hostsOwn.endUserId === null;
-    const person = endUserId ?? this.hostsOwn.endUserId ?? (all || exhaustive ? undefined : null);
-    const whose =
-      person === undefined ? undefined : { endUserId: person, exhaustive: exhaustive || operation !== 'list' };
-    const found = (await findAllSessions(this, whose)).filter(only);
+    const found = sessions.filter(only);
     const isOfAUser = ({ owner }: FoundSession): boolean => !!owner?.endUserId && this.covers({ all: true }, owner);
     if (exhaustive && namesNobody && found.some(isOfAUser)) {
       throw invalidOption(

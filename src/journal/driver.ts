@@ -27,6 +27,11 @@ export interface JournalDriver {
   list(): Promise<StoredSession[]>;
   /** At least those whose header names that end user, names none, or is damaged or gone, at about the cost of those. */
   listOf(whose: Whose): Promise<StoredSession[]>;
+  /**
+   * The `count` that were used last, or more, at about the cost of those. With `endUserId`, of those that `listOf` would
+   * give. It is for a page of a list, never for an erasure.
+   */
+  listLatest(count: number, endUserId: string | null | undefined): Promise<Latest<StoredSession>>;
   /** Compares what `listOf` relies on with every header, and mends it. Gives the locations that it had wrong. */
   verifyIndex(): Promise<string[]>;
   stat(sessionId: string): Promise<StoredSession | undefined>;
@@ -60,6 +65,13 @@ export interface Whose {
    * in the very instant in which the library made or removed another. That is for a chat list, never for an erasure.
    */
   readonly exhaustive?: boolean;
+}
+
+export interface Latest<Session> {
+  /** In any order. */
+  readonly sessions: Session[];
+  /** None is left out that was used later than this. `-Infinity` where none is left out at all. */
+  readonly afterMs: number;
 }
 
 export interface StoredSession {

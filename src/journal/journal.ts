@@ -3,8 +3,8 @@ import { hasCode } from '../errors.js';
 import type { Json } from '../input/json.js';
 import type { Budget } from '../lifecycle/budget.js';
 import { mapPaced } from '../lifecycle/pace.js';
-import type { JournalDriver, LogOwner, StoredSession, Whose } from './driver.js';
-import { guarded, sessionBusy } from './faults.js';
+import type { JournalDriver, Latest, LogOwner, StoredSession, Whose } from './driver.js';
+import { CORRUPTED, guarded, sessionBusy } from './faults.js';
 import { dataKeyOf, detailsOf, toEntry, type Header, type JournalEntry } from './header.js';
 import { LogReader, type LogContext } from './log-reader.js';
 import { LogWriter } from './log-writer.js';
@@ -86,6 +86,13 @@ export class Journal {
     return this.#entries(() => this.#context.driver.listOf(whose));
   }
 
+  /** At least the `count` that were used last, of `listOf` that end user, or else of `list`. */
+  async listLatest(count: number, endUserId?: string | null): Promise<Latest<JournalEntry>> {
+    await this.medium.openToRead();
+    const { sessions, afterMs } = await guarded(this.owner, () => this.#context.driver.listLatest(count, endUserId));
+    return { sessions: await mapPaced(sessions, toEntry), afterMs };
+  }
+
   /**
    * Compares the index by owner with every header, and mends it. Gives the locations of the sessions that `listOf` would
    * have missed. An index that is absent or known to be out of date misleads nobody, and is no finding.
@@ -109,6 +116,17 @@ export class Journal {
   async detailsOf(header: Header): Promise<Json | undefined> {
     const { keys } = await this.medium.openToRead();
     return detailsOf(this.owner, header, dataKeyOf(this.owner, header, keys));
+  }
+
+  /** For a listing, where one session that is damaged, or was moved in from under another key, must not hide the others. */
+  async readableDetailsOf(header: Header): Promise<Json | undefined> {
+    // A key that does not open the medium is still an error.
+    await this.medium.openToRead();
+    return this.detailsOf(header).then(
+      (details) => details ?? {},
+      (error: unknown) =>
+        hasCode(error, CORRUPTED[this.owner], 'key_mismatch', 'key_missing') ? undefined : Promise.reject(error),
+    );
   }
 
   /** `undefined` unless the session exists. The caller closes it. */

@@ -4,7 +4,7 @@ import type { Parts } from '../host/parts.js';
 import { selectionRules, type Selection } from '../host/selection.js';
 import { checkOptions, integer, invalidOption, nonEmptyText, type Rules } from '../input/options.js';
 import type { LogOwner } from '../journal/driver.js';
-import { untilDamage, type OpenIn } from '../journal/faults.js';
+import type { OpenIn } from '../journal/faults.js';
 import { pace } from '../lifecycle/pace.js';
 import { withoutStamp } from '../store/ownership.js';
 import type { SessionMeta, StoredMeta } from '../store/session-store.js';
@@ -48,6 +48,9 @@ export interface SessionPage {
 
 type Position = Pick<FoundSession, 'lastUsedAtMs' | 'sessionId'>;
 
+/** One to tell whether there is another page, and a few for the parts' own orders, which differ a little. */
+const SPARE = 4;
+
 const listRules: Rules<SessionsRequest> = {
   ...selectionRules,
   limit: integer(1),
@@ -59,18 +62,20 @@ export async function list(parts: Parts, request: SessionsRequest = {}): Promise
   const { limit = Infinity, cursor, all, sessionIds } = request;
   const after = cursor ? positionIn(cursor) : undefined;
   return parts.operate('list', async (signal) => {
-    const found = (await parts.select('list', request))
-      .filter((session) => !after || latestFirst(after, session) < 0)
-      .sort(latestFirst);
     const sessions: SessionRow[] = [];
     let last: Position | undefined;
-    for (const session of found) {
-      signal.throwIfAborted();
-      if ((all || sessionIds) && !(await isAllowed(parts.admit('list', request, session)))) continue;
-      if (last && sessions.length === limit) return { sessions, cursor: cursorAt(last) };
-      sessions.push(await toRow(parts, session));
-      last = session;
-      await pace();
+    let passed = 0;
+    for await (const batch of parts.selectLatest(request, (after?.passed ?? 0) + limit + SPARE)) {
+      for (const session of batch.sort(latestFirst)) {
+        signal.throwIfAborted();
+        passed += 1;
+        if (after && latestFirst(after, session) >= 0) continue;
+        if ((all || sessionIds) && !(await isAllowed(parts.admit('list', request, session)))) continue;
+        if (last && sessions.length === limit) return { sessions, cursor: cursorAt(last, passed) };
+        sessions.push(await toRow(parts, session));
+        last = session;
+        await pace();
+      }
     }
     return { sessions, cursor: undefined };
   });
@@ -89,21 +94,21 @@ export async function toRow(parts: Parts, session: FoundSession): Promise<Sessio
     createdAt: new Date(Math.round(session.createdAtMs)).toISOString(),
     lastUsedAt: new Date(Math.round(session.lastUsedAtMs)).toISOString(),
     sizeBytes,
-    state,
+    state: state === 'ready' && session.holdings.store && !stored ? 'damaged' : state,
     heldIn,
     ...(openIn && { openIn }),
   };
 }
 
 /** The title and the whole `meta`, which a listing of our store has left sealed. */
-export async function detailsOf(
+async function detailsOf(
   parts: Parts,
   { holdings }: FoundSession,
 ): Promise<Pick<SessionMeta, 'title' | 'meta'> | undefined> {
   const { meta, entry } = holdings.store ?? {};
   const header = entry?.header;
   if (!meta || !header) return meta;
-  return (await untilDamage(async () => parts.journal('store')?.detailsOf(header))) as Partial<SessionMeta> | undefined;
+  return (await parts.journal('store')?.readableDetailsOf(header)) as Partial<SessionMeta> | undefined;
 }
 
 function latestFirst(one: Position, other: Position): number {
@@ -113,12 +118,14 @@ function latestFirst(one: Position, other: Position): number {
   );
 }
 
-function cursorAt({ lastUsedAtMs, sessionId }: Position): string {
-  return Buffer.from(`${lastUsedAtMs} ${sessionId}`).toString('base64url');
+/** `passed` is about how many lie before it, and so how far the next page must read. */
+function cursorAt({ lastUsedAtMs, sessionId }: Position, passed: number): string {
+  return Buffer.from(`${lastUsedAtMs}/${passed} ${sessionId}`).toString('base64url');
 }
 
-function positionIn(cursor: string): Position {
-  const [, time, sessionId] = /^([\d.]+) (.+)$/s.exec(Buffer.from(cursor, 'base64url').toString()) ?? [];
+function positionIn(cursor: string): Position & { readonly passed: number } {
+  const text = Buffer.from(cursor, 'base64url').toString();
+  const [, time, passed, sessionId] = /^([\d.]+)\/(\d{1,12}) (.+)$/s.exec(text) ?? [];
   if (sessionId === undefined) throw invalidOption('list.cursor', 'must be one that list() has given');
-  return { lastUsedAtMs: Number(time), sessionId };
+  return { lastUsedAtMs: Number(time), sessionId, passed: Number(passed) };
 }

@@ -59,7 +59,7 @@ export async function verify(parts: Parts, request: VerifyRequest = {}): Promise
 
     for (const journal of request.all && !request.sessionIds && request.endUserId === undefined ? parts.journals : []) {
       for (const location of await journal.verifyIndex()) {
-        const message = `The index by owner lacked ${location}, and has been mended. Repeat recent erasures.`;
+        const message = `The index had ${location} wrong, and has been mended. Repeat recent erasures.`;
         problems.push({ sessionId: null, place: journal.owner, code: CORRUPTED[journal.owner], message });
       }
     }

@@ -2,9 +2,11 @@ import { randomUUID } from 'node:crypto';
 import { frozenJson } from '../input/json.js';
 import { abortSignal, boolean, checkOptions, duration, identifier, integer, invalidOption } from '../input/options.js';
 import { record, text } from '../input/options.js';
+import type { Latest } from '../journal/driver.js';
 import { leaseLost, sessionBusy, sessionNotFound, untilDamage } from '../journal/faults.js';
 import { requireHeader, type Header, type JournalEntry } from '../journal/header.js';
 import type { Journal } from '../journal/journal.js';
+import { latestFirst } from '../journal/latest-first.js';
 import type { LogWriter } from '../journal/log-writer.js';
 import { thisProcess } from '../journal/presence.js';
 import { rotateKey, type KeyRotation } from '../journal/rotate-key.js';
@@ -40,14 +42,11 @@ export function storeOn(journal: Journal, isPlainByDefault: boolean): JournalSto
     if (!writes.idle) await writes.run(sessionId, async () => {});
   };
 
-  const metaOfEntry = async ({ sessionId, header, location, updatedAtMs }: JournalEntry): Promise<SessionMeta> => {
-    const whole = requireHeader('store', sessionId, header, location);
-    return toMeta(whole, updatedAtMs, await journal.detailsOf(whole));
-  };
-
   const getMeta = async (sessionId: string): Promise<SessionMeta | null> => {
     const entry = await journal.stat(sessionId);
-    return entry?.exists ? metaOfEntry({ ...entry, sessionId }) : null;
+    if (!entry?.exists) return null;
+    const header = requireHeader('store', sessionId, entry.header, entry.location);
+    return toMeta(header, entry.updatedAtMs, await journal.detailsOf(header));
   };
 
   /** A write to a session that is not there must not create the medium, nor even a directory. */
@@ -110,15 +109,18 @@ export function storeOn(journal: Journal, isPlainByDefault: boolean): JournalSto
       checkOptions('list', options, pageRules);
       const { offset = 0, limit = Infinity } = options;
       await writes.settled();
-      const entries = (await journal.list()).filter((entry) => entry.exists);
+      const entries: JournalEntry[] = [];
+      const read = (count: number): Promise<Latest<JournalEntry>> => journal.listLatest(count);
+      for await (const batch of latestFirst(offset + limit + 1, read, (entry) => entry.updatedAtMs)) {
+        for (const entry of batch) if (entry.exists) entries.push(entry);
+        if (entries.length >= offset + limit) break;
+      }
       entries.sort((a, b) => b.updatedAtMs - a.updatedAtMs || (a.sessionId < b.sessionId ? -1 : 1));
       const page: SessionMeta[] = [];
-      for (const entry of entries.slice(offset, offset + limit)) {
-        // One damaged header hides neither its session nor the others; `get` reports it.
-        const updatedAt = new Date(entry.updatedAtMs).toISOString();
-        page.push(
-          entry.header ? await metaOfEntry(entry) : { sessionId: entry.sessionId, createdAt: updatedAt, updatedAt },
-        );
+      for (const { sessionId, header, updatedAtMs } of entries.slice(offset, offset + limit)) {
+        // One unreadable header hides neither its session nor the others; `get` reports it.
+        const known = header ?? { sessionId, createdAt: new Date(updatedAtMs).toISOString() };
+        page.push(toMeta(known, updatedAtMs, header && (await journal.readableDetailsOf(header))));
       }
       return page;
     },
@@ -190,7 +192,7 @@ export function storeOn(journal: Journal, isPlainByDefault: boolean): JournalSto
   return Object.assign({ [BUILT_IN]: builtIn }, methods);
 }
 
-function toMeta(header: Header, updatedAtMs: number, details: unknown): SessionMeta {
+function toMeta(header: Pick<Header, 'sessionId' | 'createdAt'>, updatedAtMs: number, details: unknown): SessionMeta {
   const { sessionId, createdAt } = header;
   const updatedAt = new Date(Math.round(updatedAtMs)).toISOString();
   return { sessionId, createdAt, updatedAt, ...(details as Details) };

@@ -3,7 +3,7 @@ import { dirname, join, resolve, sep } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { TansrSdkError } from '../../errors.js';
 import { mapPaced } from '../../lifecycle/pace.js';
-import type { DriverLease, JournalDriver, StoredBlob, StoredLog, StoredSession, Whose } from '../driver.js';
+import type { DriverLease, JournalDriver, Latest, StoredBlob, StoredLog, StoredSession, Whose } from '../driver.js';
 import { isCurrentFormat } from '../line.js';
 import { documentBytes, ifPresent, makeDirectory, readAt, readText, replaceFile, syncDirectory } from './disk.js';
 import { FILE_MODE, statIfPresent } from './disk.js';
@@ -28,11 +28,14 @@ export class FileDriver implements JournalDriver {
   constructor(directory: string, writer: SharedWriter = new SharedWriter()) {
     this.location = resolve(directory);
     this.#medium = join(this.location, 'medium.json');
-    // Format 1 is read as it is.
-    const mayIndex = async (): Promise<boolean> =>
-      !this.#anotherUser() && isCurrentFormat((await this.readMedium()) ?? '');
+    const mayIndex = async (): Promise<boolean> => {
+      // The index takes its times from the logs.
+      await sharedLog.beforeReading();
+      // Format 1 is read as it is.
+      return !this.#anotherUser() && isCurrentFormat((await this.readMedium()) ?? '');
+    };
     const index = new OwnerIndex(this.location, mayIndex);
-    const sharedLog = new SharedLog(this.location, {
+    const sharedLog: SharedLog = new SharedLog(this.location, {
       writer,
       makeDirectory: (path) => index.make(path),
       requireWritable: () => this.#refuseAnotherUsers(),
@@ -81,14 +84,13 @@ export class FileDriver implements JournalDriver {
   }
 
   async listOf({ endUserId, exhaustive = true }: Whose): Promise<StoredSession[]> {
-    const { index } = this.#shared;
-    const candidates = await index.candidates(endUserId, exhaustive);
-    return this.#fromEach(candidates, async (directory) => {
-      const stored = await statSession(directory, true);
-      // If its log was removed by hand, only this tells a sweep of the rest.
-      if (!stored && candidates) await index.unsettle(directory);
-      return stored;
-    });
+    return this.#statCandidates(await this.#shared.index.candidates(endUserId, exhaustive));
+  }
+
+  async listLatest(count: number, endUserId: string | null | undefined): Promise<Latest<StoredSession>> {
+    const isAll = count === Infinity && endUserId === undefined;
+    const latest = isAll ? undefined : await this.#shared.index.latest(count, endUserId);
+    return { sessions: await this.#statCandidates(latest?.sessions), afterMs: latest?.afterMs ?? -Infinity };
   }
 
   verifyIndex(): Promise<string[]> {
@@ -183,6 +185,16 @@ export class FileDriver implements JournalDriver {
 
   async askedToClose(sessionIds: readonly string[]): Promise<string[]> {
     return sessionIds.filter((sessionId) => statIfPresent(pathIn(this.locationOf(sessionId), 'closeRequest')));
+  }
+
+  /** Without them, every session. */
+  #statCandidates(candidates: readonly string[] | undefined): Promise<StoredSession[]> {
+    return this.#fromEach(candidates, async (directory) => {
+      const stored = await statSession(directory, true);
+      // If its log was removed by hand, only this tells a sweep of the rest.
+      if (!stored && candidates) await this.#shared.index.unsettle(directory);
+      return stored;
+    });
   }
 
   /** Without `some`, from every session's directory. */

@@ -38,6 +38,7 @@ export class FileLease implements DriverLease {
   #isSharing = false;
   #logNameIsDurable = false;
   #isAnnounced = false;
+  #isMarkedBusy = false;
   #appends = 0;
   /** Where the last acknowledged record ends, once known. */
   #end: number | undefined;
@@ -94,7 +95,8 @@ export class FileLease implements DriverLease {
     }
   }
 
-  replace(lines: LineBatches): Promise<void> {
+  async replace(lines: LineBatches): Promise<void> {
+    if (!this.#isMarkedBusy) await this.#markBusy();
     return this.#swapLog(lines, () => []);
   }
 
@@ -103,6 +105,7 @@ export class FileLease implements DriverLease {
     this.#followsDurable = false;
     // A failed append must not be replayed over the one that takes its place.
     if (!mayShare) await this.#stopSharing();
+    if (!this.#isMarkedBusy) await this.#markBusy();
     this.#requireLock();
     await withFile(this.#log, 'r+', async (fd) => {
       const { size, ino } = fs.fstatSync(fd);
@@ -200,7 +203,8 @@ export class FileLease implements DriverLease {
       if (!this.#lock.held) return;
       const stays = statLogFile(this.#log) ?? statIfPresent(pathIn(this.#directory, 'intent'));
       if (this.#isAnnounced || !stays) this.#withdraw();
-      if (stays) return;
+      // Without this, it is only read by more listings than need it.
+      if (stays) return await this.#index.mark(this.#directory, 'resting').catch(() => {});
       if (this.#dataFiles().length > 0) await this.remove();
       fs.unlinkSync(pathIn(this.#directory, 'lock'));
       this.#lock.release();
@@ -210,11 +214,18 @@ export class FileLease implements DriverLease {
     }
   }
 
-  #changeOwner(write: () => Promise<void>): Promise<void> {
-    return this.#index.whileUnsettled(this.#directory, () => {
+  async #markBusy(): Promise<void> {
+    this.#requireLock();
+    await this.#index.mark(this.#directory, 'busy');
+    this.#isMarkedBusy = true;
+  }
+
+  async #changeOwner(write: () => Promise<void>): Promise<void> {
+    await this.#index.whileUnsettled(this.#directory, () => {
       this.#requireLock();
       return write();
     });
+    this.#isMarkedBusy = true;
   }
 
   async #swapLog(lines: LineBatches, alongside: () => Promise<void>[]): Promise<void> {

@@ -1,11 +1,11 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import os from 'node:os';
-import { basename, join, sep } from 'node:path';
-import { endUserIn } from '../header.js';
+import { basename, dirname, join, sep } from 'node:path';
+import { endUserIn, lastChangeOf, type Header } from '../header.js';
 import { decodeDocument, encodeDocument } from '../line.js';
 import { FILE_MODE, ifPresent, makeDirectory, readText, statIfPresent, writeAt } from './disk.js';
-import { readHeader, hasLog, SESSION_DIRECTORY } from './layout.js';
+import { pathIn, readHeader, SESSION_DIRECTORY, statLog } from './layout.js';
 
 /** What the markers were last known to agree with. */
 export interface IndexState {
@@ -19,10 +19,21 @@ export interface IndexState {
   readonly bootedAtMs?: number;
 }
 
+/** The names that one directory's marker can have, by what that directory holds now. */
+export interface Markers {
+  /** While its owner is unknown, or may be changing. */
+  readonly unsettled: string;
+  /** While it may be written. */
+  readonly busy: string;
+  readonly resting: string;
+}
+
 export const INDEX_DIRECTORY: string = 'owners.index';
 
 const UNSETTLED = 'unsettled';
-const BUCKETS = Array.from({ length: 256 }, (_, bucket) => bucket.toString(16).padStart(2, '0'));
+export const BUCKETS: readonly string[] = Array.from({ length: 256 }, (_, bucket) =>
+  bucket.toString(16).padStart(2, '0'),
+);
 const KEY_DIGITS = 32;
 const TAG_DIGITS = 16;
 const NAME_DIGITS = 32;
@@ -34,8 +45,9 @@ const BACKDATE_MS = 10_000;
 const BOOT_TOLERANCE_MS = 3000;
 
 /**
- * The files of the index by owner. Each session directory has one empty file, its marker: `<bucket>/<tag>.<name>`,
- * where the tag is a keyed hash of its end user, or `unsettled/<name>` while that is unknown or may be changing.
+ * The files of the index. Each session directory has one empty file, its marker. At rest that is
+ * `<bucket>/<tag>.<last use>.<name>`, where the tag is a keyed hash of its end user; while it may be written,
+ * `<bucket>/<tag>.<name>`; and `unsettled/<name>` while its end user is unknown or may be changing.
  */
 export class IndexFiles {
   readonly directory: string;
@@ -99,13 +111,26 @@ export class IndexFiles {
     return this.directory + sep + UNSETTLED + sep + name;
   }
 
-  /** Where the marker belongs, by what that directory holds now. */
-  markerOf(name: string, key: string = this.readKey()): string {
+  async markersOf(name: string, key: string = this.readKey()): Promise<Markers> {
     const directory = this.#root + sep + name;
-    const named = hasLog(directory) ? endUserIn(readHeader(directory) ?? '') : undefined;
-    if (!named) return this.unsettledMarker(name);
+    const unsettled = this.unsettledMarker(name);
+    const log = await statLog(pathIn(directory, 'log'), false);
+    const header = (log && readHeader(directory)) ?? '';
+    const named = endUserIn(header);
+    if (!log || !named) return { unsettled, busy: unsettled, resting: unsettled };
     const tag = tagOf(key, named.endUserId);
-    return `${this.directory}${sep}${tag.slice(0, 2)}${sep}${tag}.${name}`;
+    const start = `${this.directory}${sep}${tag.slice(0, 2)}${sep}${tag}`;
+    const usedAtMs = Math.ceil(log.updatedAtMs ?? lastChangeOf(log, decodeDocument<Header>(header)));
+    const busy = `${start}.${name}`;
+    return { unsettled, busy, resting: usedAtMs >= 0 ? `${start}.${usedAtMs}.${name}` : busy };
+  }
+
+  /** The one that is there, even with the time of a log that has since been replaced by hand. */
+  find({ unsettled, busy, resting }: Markers): string | undefined {
+    const expected = [resting, busy, unsettled].find((marker) => statIfPresent(marker));
+    if (expected || busy === unsettled) return expected;
+    const stale = fs.readdirSync(dirname(busy)).find((marker) => nameIn(marker) === nameIn(busy));
+    return stale && dirname(busy) + sep + stale;
   }
 
   readKey(): string {
@@ -119,14 +144,20 @@ export class IndexFiles {
   }
 
   unsettledNames(): string[] {
-    return fs.readdirSync(join(this.directory, UNSETTLED)).filter((name) => SESSION_DIRECTORY.test(name));
+    return this.markersIn(UNSETTLED);
   }
 
-  /** `undefined` stands for the headers that name nobody. */
-  namesOf(endUserId: string | null | undefined): string[] {
-    const tag = tagOf(this.readKey(), endUserId);
-    const markers = fs.readdirSync(join(this.directory, tag.slice(0, 2)));
-    return markers.filter((marker) => marker.startsWith(tag)).map(nameIn);
+  /** The markers of that end user, of the headers that name nobody, and the unsettled ones. */
+  markersFor(endUserId: string | null): string[] {
+    const key = this.readKey();
+    const tagged = [tagOf(key, endUserId), tagOf(key, undefined)].flatMap((tag) =>
+      this.markersIn(tag.slice(0, 2)).filter((marker) => marker.startsWith(tag)),
+    );
+    return [...tagged, ...this.unsettledNames()];
+  }
+
+  markersIn(bucket: string): string[] {
+    return fs.readdirSync(this.directory + sep + bucket).filter((marker) => SESSION_DIRECTORY.test(nameIn(marker)));
   }
 
   /** By the name of their session's directory. */
@@ -179,6 +210,17 @@ function tagOf(key: string, endUserId: string | null | undefined): string {
   return createHmac('sha256', key).update(JSON.stringify({ endUserId })).digest('hex').slice(0, TAG_DIGITS);
 }
 
-function nameIn(marker: string): string {
+export function nameIn(marker: string): string {
   return marker.slice(-NAME_DIGITS);
+}
+
+/** Its session was not used later than this. */
+export function timeIn(marker: string): number {
+  return Number(/\.(\d+)\.[\da-f]+$/.exec(marker)?.[1] ?? Infinity);
+}
+
+/** Whether a listing that would go by the marker `right` finds the directory by `marker` too. */
+export function leadsAsWell(marker: string, right: string): boolean {
+  const ownerIn = (one: string): string => basename(one).slice(0, TAG_DIGITS);
+  return ownerIn(marker) === ownerIn(right) && (timeIn(right) === Infinity || timeIn(marker) >= timeIn(right));
 }

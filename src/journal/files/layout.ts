@@ -79,7 +79,7 @@ export async function statSession(directory: string, isListed = false): Promise<
   };
 }
 
-async function statLog(
+export async function statLog(
   path: string,
   isExpected: boolean,
 ): Promise<Pick<StoredSession, 'sizeBytes' | 'updatedAtMs'> | undefined> {

@@ -1,10 +1,12 @@
 import fs from 'node:fs';
 import { basename, join, sep } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import { pace } from '../../lifecycle/pace.js';
+import { mapPaced, pace } from '../../lifecycle/pace.js';
 import { Serial } from '../../lifecycle/serial.js';
+import type { Latest } from '../driver.js';
 import { discard, ifPresent, makeDirectory, removeIfEmpty, statIfPresent } from './disk.js';
-import { bootTimeMs, IndexFiles, isWhole, sessionNames, sumOf } from './index-files.js';
+import { bootTimeMs, BUCKETS, IndexFiles, isWhole, leadsAsWell, nameIn } from './index-files.js';
+import { sessionNames, sumOf, timeIn, type Markers } from './index-files.js';
 import { pathIn, SESSION_DIRECTORY } from './layout.js';
 import { FileLock } from './lock.js';
 
@@ -15,9 +17,10 @@ const LOCK_WAIT_MS = 2000;
 /** Markers that a rebuild mends before it lets other processes have the lock. */
 const MEND_SLICE = 256;
 const MEND_PAUSE_MS = 3;
+const BUCKETS_AT_ONCE = 16;
 
 /**
- * Which session directories may be whose. It is believed only while the medium's directory bears the stamp that our own
+ * Which session directories may be whose, and when each was last used. It is believed only while the medium's directory bears the stamp that our own
  * last change left on it. Anything else, be it a crash, an older version, a person with `mv` or a failure here, makes the
  * next reader rebuild it. A reader that can do neither gets `undefined`, and reads every directory.
  */
@@ -34,19 +37,29 @@ export class OwnerIndex {
   }
 
   /** The directories of that end user, and those that name nobody or cannot be read. */
-  candidates(endUserId: string | null, exhaustive: boolean): Promise<string[] | undefined> {
-    const files = this.#files;
-    return this.#read(exhaustive, () => [
-      ...new Set([...files.namesOf(endUserId), ...files.namesOf(undefined), ...files.unsettledNames()]),
-    ]);
+  async candidates(endUserId: string | null, exhaustive: boolean): Promise<string[] | undefined> {
+    return this.#directoriesOf(await this.#read(exhaustive, () => this.#files.markersFor(endUserId)));
+  }
+
+  /** Of that end user's `candidates`, or of all directories: those that may be in use, and the `count` latest others. */
+  async latest(count: number, endUserId: string | null | undefined): Promise<Latest<string> | undefined> {
+    const markers = await (endUserId === undefined
+      ? this.#everyMarker()
+      : this.#read(false, () => this.#files.markersFor(endUserId)));
+    if (!markers) return undefined;
+    const times = await mapPaced(markers, timeIn);
+    const resting = Float64Array.from(times.filter(Number.isFinite)).sort();
+    const afterMs = resting[resting.length - 1 - count] ?? -Infinity;
+    const later = markers.filter((_marker, index) => (times[index] as number) > afterMs);
+    return { sessions: this.#directoriesOf(later) as string[], afterMs };
   }
 
   /** Among them are all the directories that have no log. */
-  unsettled(): Promise<string[] | undefined> {
-    return this.#read(false, () => this.#files.unsettledNames());
+  async unsettled(): Promise<string[] | undefined> {
+    return this.#directoriesOf(await this.#read(false, () => this.#files.unsettledNames()));
   }
 
-  /** Compares it with every header, and mends it. Gives the directories that their owner would not have found. */
+  /** Compares it with every header, and mends it. Gives the directories that a listing could have missed. */
   async verify(): Promise<string[]> {
     if (!this.#files.exist || !(await this.unsettled())) return [];
     const misfiled = await this.#queues.run('rebuild', () => this.#rebuild());
@@ -84,32 +97,55 @@ export class OwnerIndex {
   async whileUnsettled(directory: string, write: () => Promise<void>): Promise<void> {
     await this.unsettle(directory);
     await write();
-    await this.#maintain(() => {
-      for (const name of namesAt(directory))
-        fs.renameSync(this.#files.unsettledMarker(name), this.#files.markerOf(name));
-      // The write stands, and so does the marker.
-    }).catch(() => {});
+    // The write stands, and so does the marker.
+    await this.mark(directory, 'busy').catch(() => {});
   }
 
-  async unsettle(directory: string): Promise<void> {
-    await this.#maintain(() => {
+  unsettle(directory: string): Promise<void> {
+    return this.mark(directory, 'unsettled');
+  }
+
+  /** A lease's holder says `busy` before it changes the log, and `resting` after its last write. */
+  async mark(directory: string, state: keyof Markers): Promise<void> {
+    await this.#maintain(async () => {
       const [name] = namesAt(directory);
       if (!name || !statIfPresent(directory)) return;
-      const [marker, unsettled] = [this.#files.markerOf(name), this.#files.unsettledMarker(name)];
+      const markers = await this.#files.markersOf(name);
+      const found = this.#files.find(markers);
+      if (!found) throw new Error('The directory has no marker');
       try {
-        if (!statIfPresent(unsettled)) fs.renameSync(marker, unsettled);
-      } finally {
+        if (found !== markers[state]) fs.renameSync(found, markers[state]);
+      } catch (error) {
         // Even on a full disk, the owner's tag must not outlive the session.
-        if (marker !== unsettled && statIfPresent(marker)) {
-          this.#files.dropState();
-          discard(marker);
-        }
+        this.#files.dropState();
+        discard(found);
+        throw error;
       }
     });
   }
 
+  #directoriesOf(markers: readonly string[] | undefined): string[] | undefined {
+    return markers && Array.from(new Set(markers.map(nameIn)), (name) => this.#root + sep + name);
+  }
+
+  /** Writers get the lock between the buckets. A marker leaves its bucket only for `unsettled`, which is read with each. */
+  async #everyMarker(): Promise<string[] | undefined> {
+    const files = this.#files;
+    const markers: string[][] = [];
+    for (let start = 0; start < BUCKETS.length; start += BUCKETS_AT_ONCE) {
+      const some = await this.#read(false, () => [
+        ...BUCKETS.slice(start, start + BUCKETS_AT_ONCE).flatMap((bucket) => files.markersIn(bucket)),
+        ...files.unsettledNames(),
+      ]);
+      if (!some) return undefined;
+      markers.push(some);
+      await pace();
+    }
+    return markers.flat();
+  }
+
   /** False where there is no index, or it has been given up until its rebuild. */
-  async #maintain(change: () => void): Promise<boolean> {
+  async #maintain(change: () => void | Promise<void>): Promise<boolean> {
     if (!this.#files.exist) return false;
     try {
       await this.#locked(change);
@@ -143,11 +179,7 @@ export class OwnerIndex {
       if (!this.#files.exist && (await sessionNames(this.#root)).length < INDEXED_FROM) return undefined;
       if (!(await this.#mayBuild())) return undefined;
       makeDirectory(this.#files.directory);
-      const names = await this.#queues.run(
-        'rebuild',
-        async () => (await attempt()) ?? ((await this.#rebuild()) && attempt()),
-      );
-      return names?.map((name) => this.#root + sep + name);
+      return await this.#queues.run('rebuild', async () => (await attempt()) ?? ((await this.#rebuild()) && attempt()));
     } catch {
       // Read-only, full or locked. If the medium itself is at fault, reading every directory says so.
       return undefined;
@@ -175,7 +207,7 @@ export class OwnerIndex {
       const doubtful = [...markers.keys()].filter((name) => !names.has(name));
       for (const name of names) {
         const found = markers.get(name);
-        if (found?.length !== 1 || found[0] !== files.markerOf(name, key)) doubtful.push(name);
+        if (found?.length !== 1 || found[0] !== (await this.#rightMarker(name, key)).right) doubtful.push(name);
         await pace();
       }
       const misfiled: string[] = [];
@@ -196,19 +228,23 @@ export class OwnerIndex {
     }
   }
 
-  /** Leaves the one marker that the directory should have, or none if it is gone. True if its owner could not find it. */
+  /** Leaves the one marker that the directory should have, or none if it is gone. True if a listing could miss it. */
   async #mend(name: string, listed: readonly string[], key: string): Promise<boolean> {
-    const files = this.#files;
+    const { right, markers } = await this.#rightMarker(name, key);
+    const present = [...new Set([...listed, ...Object.values(markers)])].filter((marker) => statIfPresent(marker));
+    if (right && !present.includes(right)) this.#files.addMarker(right);
+    for (const marker of present) if (marker !== right) ifPresent(() => fs.unlinkSync(marker));
+    if (!right || right === markers.unsettled) return false;
+    return !present.some((marker) => marker === markers.unsettled || leadsAsWell(marker, right));
+  }
+
+  async #rightMarker(name: string, key: string): Promise<{ right: string | undefined; markers: Markers }> {
     const directory = this.#root + sep + name;
-    const unsettled = files.unsettledMarker(name);
-    const wasUnsettled = statIfPresent(unsettled) !== undefined;
-    const isChanging = wasUnsettled && (await FileLock.isTaken(pathIn(directory, 'lock')));
-    const right = statIfPresent(directory) && (isChanging ? unsettled : files.markerOf(name, key));
-    const isLacking = right !== undefined && !statIfPresent(right);
-    if (isLacking) files.addMarker(right);
-    for (const marker of wasUnsettled ? [...listed, unsettled] : listed)
-      if (marker !== right) ifPresent(() => fs.unlinkSync(marker));
-    return isLacking && !wasUnsettled && right !== unsettled;
+    // First: a holder that lets go after this has written all that is read next, or is taken to be at it still.
+    const isHeld = await FileLock.isTaken(pathIn(directory, 'lock'));
+    const markers = await this.#files.markersOf(name, key);
+    const whileHeld = isHeld && (statIfPresent(markers.unsettled) ? markers.unsettled : markers.busy);
+    return { right: statIfPresent(directory) && (whileHeld || markers.resting), markers };
   }
 
   #locked<T>(work: () => T | Promise<T>): Promise<T> {

@@ -5,6 +5,7 @@ import {
   LEDGER_ID,
   type DriverLease,
   type JournalDriver,
+  type Latest,
   type LogOwner,
   type StoredBlob,
   type StoredLog,
@@ -24,6 +25,8 @@ const MEDIUM_POLL_MS = 20;
 const MEDIUM_WAIT_MS = 60_000;
 
 const IS_HELD = 'holder IS NOT NULL AND expires_at > clock_timestamp()';
+/** A log without lines is dated by its header, and so by another clock than the row is. */
+const USED_BY = "CASE WHEN log_lines > 0 THEN updated_at ELSE updated_at + interval '1 minute' END";
 
 interface SessionRow {
   readonly key: string;
@@ -31,6 +34,7 @@ interface SessionRow {
   readonly intent: string | null;
   readonly size: string;
   readonly updated: string | null;
+  readonly used_by: string;
   readonly unfiled?: string;
 }
 
@@ -86,20 +90,15 @@ export class PostgresDriver implements JournalDriver {
   }
 
   async listOf({ endUserId }: Whose): Promise<StoredSession[]> {
-    const { schema } = this.#database;
-    if (!(await this.#database.has(2))) return this.list();
-    const tags = `'', ${schema}.journal_tag($2), ${schema}.journal_tag($3)`;
-    const rows = await this.#select(
-      `owner = $1 AND ${filedUnder(schema)} IN (${tags})`,
-      [this.#owner, endUserBytes(endUserId), endUserBytes(undefined)],
-      `, (${filedUnder(schema)} = '')::text AS unfiled`,
-    );
-    // Only the next listing's speed depends on it, and the database may be read-only.
-    await fileRows(
-      this.#database,
-      rows.filter(({ unfiled }) => unfiled === 'true'),
-    ).catch(() => {});
-    return rows.map((row) => this.#toSession(row));
+    return (await this.#rowsOf(endUserId)).map((row) => this.#toSession(row));
+  }
+
+  /** The server sorts. An index on the time would be written at every append, which now touches no index of this table. */
+  async listLatest(count: number, endUserId: string | null | undefined): Promise<Latest<StoredSession>> {
+    const limit = Number.isSafeInteger(count) ? count + 1 : 'ALL';
+    const rows = await this.#rowsOf(endUserId, `ORDER BY ${USED_BY} DESC LIMIT ${limit}`);
+    const afterMs = rows.length > count ? Number(rows.at(-1)?.used_by) : -Infinity;
+    return { sessions: rows.map((row) => this.#toSession(row)), afterMs };
   }
 
   async verifyIndex(): Promise<string[]> {
@@ -196,15 +195,34 @@ export class PostgresDriver implements JournalDriver {
     return (await this.#select(condition, values)).map((row) => this.#toSession(row));
   }
 
-  #select(condition: string, values: unknown[], moreColumns = ''): Promise<SessionRow[]> {
+  /** Without an end user, everyone's. */
+  async #rowsOf(endUserId: string | null | undefined, order = ''): Promise<SessionRow[]> {
+    const { schema } = this.#database;
+    if (endUserId === undefined || !(await this.#database.has(2)))
+      return this.#select('owner = $1', [this.#owner], { order });
+    const tags = `'', ${schema}.journal_tag($2), ${schema}.journal_tag($3)`;
+    const rows = await this.#select(
+      `owner = $1 AND ${filedUnder(schema)} IN (${tags})`,
+      [this.#owner, endUserBytes(endUserId), endUserBytes(undefined)],
+      { moreColumns: `, (${filedUnder(schema)} = '')::text AS unfiled`, order },
+    );
+    // Only the next listing's speed depends on it, and the database may be read-only.
+    await fileRows(
+      this.#database,
+      rows.filter(({ unfiled }) => unfiled === 'true'),
+    ).catch(() => {});
+    return rows;
+  }
+
+  #select(condition: string, values: unknown[], { moreColumns = '', order = '' } = {}): Promise<SessionRow[]> {
     const { schema } = this.#database;
     const blobBytes = `SELECT coalesce(sum(octet_length(bytes)), 0) FROM ${schema}.journal_blobs WHERE key = s.key`;
     return this.#database.read<SessionRow>(
       `SELECT key::text, ${hex('intent')} AS intent,
          CASE WHEN log IS NOT NULL THEN coalesce(${hex('header')}, '') END AS header,
-         CASE WHEN log_lines > 0 THEN ${epochMs('updated_at')} END AS updated,
+         CASE WHEN log_lines > 0 THEN ${epochMs('updated_at')} END AS updated, ${epochMs(USED_BY)} AS used_by,
          (log_bytes + (${blobBytes}))::text AS size ${moreColumns}
-       FROM ${schema}.journal_sessions AS s WHERE ${condition} AND (log IS NOT NULL OR intent IS NOT NULL)`,
+       FROM ${schema}.journal_sessions AS s WHERE ${condition} AND (log IS NOT NULL OR intent IS NOT NULL) ${order}`,
       values,
     );
   }
