@@ -80,7 +80,8 @@ export class Phrase {
 }
 
 function sourcesOf(text: string): string[] {
-  const folded = text.replace(/[ßẞ]/g, 'ss').replace(/[ıİ]|[iI]\u0307/g, 'i');
+  // Sharp s and Turkish i, escaped: one letter beyond ASCII would double the size of this chunk's source in memory.
+  const folded = text.replace(/[\xdf\u1e9e]/g, 'ss').replace(/[\u0131\u0130]|[iI]\u0307/g, 'i');
   // A letter is taken with its accents, and a Korean syllable with its parts.
   const letters = folded.match(/[sS]{2}(?!\p{M})|\r\n|[^][\p{M}\u1160-\u11ff]*/gu) ?? [];
   return Array.from({ length: Math.ceil(letters.length / LETTERS_AT_ONCE) }, (_, index) =>
