@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
-import { setImmediate } from 'node:timers/promises';
 import { discard, FILE_MODE, ifPresent, makeDirectory, readAt, syncDirectory } from './disk.js';
 import { syncFile, together, writeAt } from './disk.js';
 import { eraseFrames, frameOf, piecesIn, type Piece, type Span } from './frames.js';
@@ -14,6 +13,8 @@ export const SEGMENT_NAME: RegExp = /^[\da-f-]{36}(?:\.(\d))?/;
 /** A sync that finds the file's length and blocks as they were takes half the time. So zeros go ahead of small commits. */
 const ZEROS_BYTES = 256 * 1024;
 const SMALL_COMMIT_BYTES = ZEROS_BYTES / 8;
+/** So many do not wait for the rest of the event loop's turn, which then runs while the disk works. */
+const ENOUGH_FRAMES = 24;
 
 /** A medium that writes to segments. */
 export interface Member {
@@ -48,7 +49,9 @@ export class Segment {
   #sizeBytes = 0;
   #writtenBytes = 0;
   #zeroedBytes = 0;
-  #nextCommit: Promise<void> | undefined;
+  #nextCommit: PromiseWithResolvers<void> | undefined;
+  #isCommitting = false;
+  #failed: Promise<void> | undefined;
   #lastCommit = Promise.resolve();
   #retired: Promise<void> | undefined;
 
@@ -140,20 +143,39 @@ export class Segment {
 
   /** One write and one sync for all who ask before it begins. A failure fails every later one too. */
   #commit(): Promise<void> {
-    this.#nextCommit ??= this.#lastCommit = this.#lastCommit.then(async () => {
-      await setImmediate();
-      this.#nextCommit = undefined;
-      const { fd, names } = this.#file as { fd: number; names: number };
-      const start = this.#writtenBytes;
-      const end = this.#sizeBytes;
-      const zeros = end > this.#zeroedBytes && end - start <= SMALL_COMMIT_BYTES ? ZEROS_BYTES : 0;
-      writeAt(fd, start, Buffer.concat(this.#unwritten.splice(0), end - start + zeros));
-      this.#writtenBytes = end;
-      if (zeros > 0) this.#zeroedBytes = end + zeros;
-      await syncFile(fd);
-      if (fs.fstatSync(fd).nlink < names) throw new Error('The shared log was removed');
-    });
-    return this.#nextCommit;
+    const next = (this.#nextCommit ??= Promise.withResolvers());
+    if (this.#lastCommit !== next.promise) setImmediate(() => this.#beginCommit());
+    this.#lastCommit = next.promise;
+    if (this.#unwritten.length >= ENOUGH_FRAMES) this.#beginCommit();
+    return next.promise;
+  }
+
+  #beginCommit(): void {
+    const commit = this.#nextCommit;
+    if (!commit || this.#isCommitting) return;
+    this.#nextCommit = undefined;
+    this.#isCommitting = true;
+    void (this.#failed ?? this.#writeAndSync())
+      .then(commit.resolve, (error: unknown) => {
+        this.#failed = commit.promise;
+        commit.reject(error);
+      })
+      .then(() => {
+        this.#isCommitting = false;
+        this.#beginCommit();
+      });
+  }
+
+  async #writeAndSync(): Promise<void> {
+    const { fd, names } = this.#file as { fd: number; names: number };
+    const start = this.#writtenBytes;
+    const end = this.#sizeBytes;
+    const zeros = end > this.#zeroedBytes && end - start <= SMALL_COMMIT_BYTES ? ZEROS_BYTES : 0;
+    writeAt(fd, start, Buffer.concat(this.#unwritten.splice(0), end - start + zeros));
+    this.#writtenBytes = end;
+    if (zeros > 0) this.#zeroedBytes = end + zeros;
+    await syncFile(fd);
+    if (fs.fstatSync(fd).nlink < names) throw new Error('The shared log was removed');
   }
 
   async #retire(): Promise<void> {
