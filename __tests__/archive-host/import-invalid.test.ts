@@ -93,6 +93,13 @@ test.each([
   ['a dropped last record', 'records.jsonl', editLines(`${B}/records.jsonl`, (lines) => lines.slice(0, 1))],
   ['markup for a time', 'createdAt', forge((record) => ({ ...record, createdAt: '<img>' }))],
   ['an image without its attachment', 'not attached', forge((record) => ({ ...record, attachments: [] }))],
+  ['an absent field', 'record.turnState', forge(({ turnState: _, ...record }) => record)],
+  ['a null for an absent field', 'record.usage', forge((record) => ({ ...record, usage: null }))],
+  [
+    'an attachment with another field',
+    'record.attachments[0]',
+    forge((record) => ({ ...record, attachments: [{ ...record.attachments[0], path: '..' }] })),
+  ],
   ['another artifact', ARTIFACT, edit(ARTIFACT, () => 'other')],
   ['a dropped message', 'history.jsonl', editLines(`${B}/history.jsonl`, (lines) => lines.slice(1))],
   ['a message that is none', 'on line 1', edit(`${B}/history.jsonl`, (text) => text.replace('user', 'answer'))],
@@ -113,6 +120,14 @@ test.each([
   alter(tree);
   rewriteChecksums(tree);
   await expectRefused(retar(tree), { naming });
+});
+
+test("a later version's fields are passed over", async () => {
+  const tree = untar(tar);
+  for (const path of ['manifest.json', `${B}/session.json`]) editJson(path, (json) => ({ ...json, later: 1 }))(tree);
+  forge((record) => ({ ...record, later: 1 }))(tree);
+  rewriteChecksums(tree);
+  expect((await machine().import(retar(tree))).imported).toEqual(['a', 'b']);
 });
 
 test('a newer format is refused as such', async () => {

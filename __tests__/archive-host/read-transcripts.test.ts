@@ -1,11 +1,9 @@
 import { expect, test } from '@jest/globals';
 import * as fc from 'fast-check';
 import { readTranscripts } from '../../src/archive-host/portable/read-transcripts.js';
-import { loadSchemas } from '../../src/archive-host/portable/schemas.js';
 import { fromAnyMessages } from '../../src/model/transcripts/any-format.js';
 import { IS_SOAK, SEED } from '../support/seeded.js';
 
-const schemas = await loadSchemas();
 const call = { id: 'c1', type: 'function', function: { name: 'weather', arguments: '{"city":"Köln"}' } };
 const picture = { type: 'image_url', image_url: { url: 'data:image/png;base64,AAAA' } };
 const conversations = [
@@ -64,7 +62,7 @@ test.each([
 
 function attempt(bytes) {
   try {
-    return { transcripts: readTranscripts(bytes, schemas) };
+    return { transcripts: readTranscripts(bytes) };
   } catch (error) {
     return { error };
   }

@@ -2,26 +2,27 @@ import { invalidOption, isRecord } from '../../input/options.js';
 import { checkMessage, type Message } from '../../model/messages.js';
 import { digestOf } from '../record.js';
 import { artifactPathOf, invalidEntry, MANIFEST, SESSION_FILES, type ExportedRecord } from './format.js';
+import type { SessionDescription } from './format.js';
 import type { Incoming } from './incoming.js';
-import type { Schemas } from './schemas.js';
+import { asDescription, asManifest, asRecord } from './schemas.js';
 import { parseChecked, type StagedTree } from './staged-tree.js';
 
 /** Checks all of an export. Anyone can write checksums, so nothing in it is believed for matching them. */
-export async function checkExport(tree: StagedTree, schemas: Schemas): Promise<Incoming[]> {
+export async function checkExport(tree: StagedTree): Promise<Incoming[]> {
   await tree.verifyChecksums();
   const sessions = new Map<string, Incoming>();
-  for (const { sessionId, directory } of tree.json(MANIFEST, schemas.manifest).sessions) {
+  for (const { sessionId, directory } of tree.json(MANIFEST, asManifest).sessions) {
     if (sessions.has(sessionId)) throw invalidEntry(MANIFEST, 'names a session twice');
-    const session = await checkSession(tree, schemas, directory);
+    const session = await checkSession(tree, directory);
     if (session.sessionId !== sessionId) throw invalidEntry(directory, `is not the session that ${MANIFEST} names`);
     sessions.set(sessionId, session);
   }
   return [...sessions.values()];
 }
 
-async function checkSession(tree: StagedTree, schemas: Schemas, directory: string): Promise<Incoming> {
+async function checkSession(tree: StagedTree, directory: string): Promise<Incoming> {
   const pathOf = (file: keyof typeof SESSION_FILES): string => `${directory}/${SESSION_FILES[file]}`;
-  const describe = (): ReturnType<Schemas['description']> => tree.json(pathOf('description'), schemas.description);
+  const describe = (): SessionDescription => tree.json(pathOf('description'), asDescription);
   const { history, records, lastRecordDigest, ...facts } = describe();
   const endsEarly = `does not end as ${SESSION_FILES.description} says`;
   async function* read<T>(file: 'records' | 'history', check = (value: unknown) => value as T): AsyncGenerator<T[]> {
@@ -32,7 +33,7 @@ async function checkSession(tree: StagedTree, schemas: Schemas, directory: strin
   const artifacts = new Map<string, string>();
   let last: ExportedRecord | undefined;
   let isRewritten = false;
-  for await (const batch of records === null ? [] : read('records', (value) => checkRecord(schemas.record(value)))) {
+  for await (const batch of records === null ? [] : read('records', (value) => checkRecord(asRecord(value)))) {
     for (const record of batch) {
       const sequence = String(Number(last?.sequence ?? 0) + 1);
       const isChained = record.sequence === sequence && record.predecessorDigest === (last?.recordDigest ?? null);

@@ -12,7 +12,6 @@ import { historyOf, type Incoming } from './incoming.js';
 import { idTaken, planImport } from './plan-import.js';
 import { Progress, untilDisposed, type ProgressListener } from './progress.js';
 import { readTranscripts, type Transcript } from './read-transcripts.js';
-import { loadSchemas } from './schemas.js';
 import { Spool } from './spool.js';
 import { StagedTree } from './staged-tree.js';
 import { storeSession } from './store-session.js';
@@ -63,13 +62,12 @@ export async function importSessions(
       // A wrong key is known before a long read, not after it.
       for (const { medium } of parts.journals) await medium.openToRead();
       const progress = new Progress(signal, request.onProgress);
-      const schemas = await loadSchemas();
       const { isTar, chunks } = await untilDisposed(signal, openSource(request.source, request, progress));
       const caller = { ...parts.hostsOwn, endUserId: request.endUserId ?? parts.hostsOwn.endUserId };
       const sessions =
         isTar || call === 'importArchive'
-          ? await checkExport(new StagedTree(await unpack(chunks, spool, request, signal), spool, signal), schemas)
-          : fromTranscripts(readTranscripts(await untilDisposed(signal, readWhole(chunks)), schemas), caller);
+          ? await checkExport(new StagedTree(await unpack(chunks, spool, request, signal), spool, signal))
+          : fromTranscripts(readTranscripts(await untilDisposed(signal, readWhole(chunks))), caller);
       return storeAll(parts, request, sessions, { caller, progress, signal });
     });
   } catch (error) {

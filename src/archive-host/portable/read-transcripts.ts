@@ -3,7 +3,7 @@ import { isRecord } from '../../input/options.js';
 import { ownMessages, type Message } from '../../model/messages.js';
 import { fromAnyMessages } from '../../model/transcripts/any-format.js';
 import { FORMAT, type HistoryDetails, type SessionFacts } from './format.js';
-import type { Schemas } from './schemas.js';
+import { asLine } from './schemas.js';
 
 export interface Transcript {
   readonly title?: string;
@@ -24,12 +24,12 @@ interface Item {
  * A conversation is whatever `fromAnyMessages` reads. The text is one, an array of them, one a line, or one
  * message a line. All are checked before any is given.
  */
-export function readTranscripts(bytes: Buffer, schemas: Schemas): Transcript[] {
+export function readTranscripts(bytes: Buffer): Transcript[] {
   const items = parse(decode(bytes));
   if (items.length === 0) throw invalid('The file', 'holds no conversation');
-  if (!isMessage(items[0]?.value)) return items.map((item) => toTranscript(item, schemas));
+  if (!isMessage(items[0]?.value)) return items.map(toTranscript);
   try {
-    return [toTranscript({ place: 'The file', value: items.map(({ value }) => value) }, schemas)];
+    return [toTranscript({ place: 'The file', value: items.map(({ value }) => value) })];
   } catch (error) {
     const [, index] = /\bmessages\[(\d+)\]/.exec((error as Error).message) ?? [];
     const place = items[Number(index)]?.place;
@@ -100,7 +100,7 @@ function isMessage(value: unknown): boolean {
   );
 }
 
-function toTranscript({ place, value }: Item, schemas: Schemas): Transcript {
+function toTranscript({ place, value }: Item): Transcript {
   const read = (conversation: unknown): Transcript => {
     const { system, messages } = fromAnyMessages(conversation, 'messages');
     return { system, messages: ownMessages(messages, 'messages') };
@@ -110,7 +110,7 @@ function toTranscript({ place, value }: Item, schemas: Schemas): Transcript {
     const transcript = { ...read(value), ...(typeof title === 'string' && { title }) };
     if (format === FORMAT) {
       const { messages: _messages, archived: _archived, cache: _cache, ...facts } = value as Record<string, unknown>;
-      return { ...transcript, exported: schemas.line(facts), archived: archived ? read(archived).messages : undefined };
+      return { ...transcript, exported: asLine(facts), archived: archived ? read(archived).messages : undefined };
     }
     if (transcript.messages.length === 0) throw invalid(place, 'has no user or assistant message');
     return transcript;

@@ -1,75 +1,78 @@
-import type { ZodType } from 'zod';
 import { TansrSdkError } from '../../errors.js';
 import { frozenJson, MAX_VALUE_BYTES } from '../../input/json.js';
-import { lazyImport } from '../../input/lazy-import.js';
-import { identifier, invalidOption, isRecord } from '../../input/options.js';
+import { anything, identifier, integer, isRecord, listOf, nonEmptyText, oneOf } from '../../input/options.js';
+import { record, rule, text, type Rule, type Rules } from '../../input/options.js';
 import { FORMAT, FORMAT_VERSION, type ExportedRecord, type Manifest } from './format.js';
 import type { HistoryDetails, SessionDescription, SessionFacts } from './format.js';
 
-/** Each gives its value as it came, since digests depend on the order of keys. Unknown fields are a later version's. */
-export interface Schemas {
-  readonly manifest: (value: unknown) => Manifest;
-  readonly description: (value: unknown) => SessionDescription;
-  readonly record: (value: unknown) => ExportedRecord;
-  /** A line of a JSONL export, beside its messages. */
-  readonly line: (value: unknown) => SessionFacts & HistoryDetails;
-}
+/** Each gives its value as it came, since digests depend on the order of keys. */
+type Check<T> = (value: unknown) => T;
 
-export const loadSchemas: () => Promise<Schemas> = lazyImport(async () => schemasOf(await loadZod()));
-const loadZod = lazyImport(() => import('zod'), 'zod');
+const count = integer(0);
+const digest = matching('a SHA-256 in hex', /^[\da-f]{64}$/);
+const time = rule('an ISO 8601 time', (value) => typeof value === 'string' && new Date(value).toJSON() === value);
+const json = rule('a JSON object within the limits', (value) => {
+  try {
+    return isRecord(frozenJson(value, 'value').value);
+  } catch {
+    return false;
+  }
+});
 
-function schemasOf(z: typeof import('zod')): Schemas {
-  const id = z.string().refine((value) => passes(() => identifier(value, 'id')), 'must be an id');
-  const json = z.custom(
-    (value) => isRecord(value) && passes(() => frozenJson(value, 'value')),
-    'must be a JSON object within the limits',
-  );
-  const count = z.int().min(0);
-  const digest = z.string().regex(/^[\da-f]{64}$/);
-  const time = z.string().refine((value) => new Date(value).toJSON() === value, 'must be an ISO 8601 time');
-  const facts = {
-    sessionId: id,
-    applicationScopeId: id.nullable(),
-    endUserId: id.nullable(),
-    incarnation: id,
-    createdAt: time,
-    lastUsedAt: time.optional(),
-    redactions: z.array(id).optional(),
-  };
-  const details = { title: z.string().optional(), meta: json.optional(), promptCacheKey: id.optional() };
-  const history = z.object({ messages: count, ...details }).nullable();
-  const attachment = z.strictObject({ sha256: digest, mime: z.string(), sizeBytes: count.max(MAX_VALUE_BYTES) });
-  const record = z.object({
-    sequence: z.string(),
-    recordKind: z.enum(['turn', 'projection', 'rewind']),
-    turnState: z
-      .string()
-      .regex(/^[a-z_]{1,64}$/)
-      .nullable(),
-    continues: z.literal(true).optional(),
-    messageCount: count.optional(),
-    usage: json.optional(),
-    createdAt: time,
-    messages: z.array(z.object({ blocks: z.array(z.unknown()) })),
-    attachments: z.array(attachment),
-    predecessorDigest: digest.nullable(),
-    recordDigest: digest,
-    live: z.object({ total: count, digest: id }),
-  } satisfies Record<keyof ExportedRecord, ZodType>);
-  const sessions = z.array(z.object({ sessionId: id, directory: z.string().min(1) }));
-  const format = { format: z.literal(FORMAT), version: z.int().min(1) };
-  return {
-    manifest: checker('manifest', z.object({ ...format, sessions })),
-    description: checker(
-      'session',
-      z.object({ ...facts, records: count.nullable(), lastRecordDigest: digest.nullable(), history }),
-    ),
-    record: checker('record', record),
-    line: checker('session', z.object({ ...format, ...facts, ...details })),
-  };
-}
+const format = { format: oneOf(FORMAT), version: integer(1) };
+const facts: Rules<SessionFacts> = {
+  sessionId: identifier,
+  applicationScopeId: or(null, identifier),
+  endUserId: or(null, identifier),
+  incarnation: identifier,
+  createdAt: time,
+  lastUsedAt: or(undefined, time),
+  redactions: or(undefined, listOf(identifier)),
+};
+const details: Rules<HistoryDetails> = {
+  title: or(undefined, text),
+  meta: or(undefined, json),
+  promptCacheKey: or(undefined, identifier),
+};
+const attachmentFields = fields({ sha256: digest, mime: text, sizeBytes: integer(0, MAX_VALUE_BYTES) });
+const noOtherFields = rule('sha256, mime and sizeBytes alone', (value) => Object.keys(value as object).length === 3);
 
-function checker<T>(name: string, schema: ZodType): (value: unknown) => T {
+export const asManifest: Check<Manifest> = checker<Manifest>('manifest', {
+  ...format,
+  sessions: listOf(fields({ sessionId: identifier, directory: nonEmptyText })),
+});
+
+export const asDescription: Check<SessionDescription> = checker<SessionDescription>('session', {
+  ...facts,
+  records: or(null, count),
+  lastRecordDigest: or(null, digest),
+  history: or(null, fields({ messages: count, ...details })),
+});
+
+export const asRecord: Check<ExportedRecord> = checker<ExportedRecord>('record', {
+  sequence: text,
+  recordKind: oneOf('turn', 'projection', 'rewind'),
+  turnState: or(null, matching('a word in lower case', /^[a-z_]{1,64}$/)),
+  continues: rule('true or absent', (value) => value === true || value === undefined),
+  messageCount: or(undefined, count),
+  usage: or(undefined, json),
+  createdAt: time,
+  messages: listOf(fields({ blocks: listOf(anything) })),
+  attachments: listOf((value, path) => (attachmentFields(value, path), noOtherFields(value, path))),
+  predecessorDigest: or(null, digest),
+  recordDigest: digest,
+  live: fields({ total: count, digest: identifier }),
+});
+
+/** A line of a JSONL export, beside its messages. */
+export const asLine: Check<SessionFacts & HistoryDetails> = checker<SessionFacts & HistoryDetails>('session', {
+  ...format,
+  ...facts,
+  ...details,
+});
+
+function checker<T>(name: string, rules: Rules<T>): Check<T> {
+  const check = fields(rules);
   return (value) => {
     if (
       isRecord(value) &&
@@ -80,17 +83,24 @@ function checker<T>(name: string, schema: ZodType): (value: unknown) => T {
       const message = `The export is in format ${value.version}, and this version of the library reads up to ${FORMAT_VERSION}. Upgrade it.`;
       throw new TansrSdkError('format_unsupported', message);
     }
-    const issue = schema.safeParse(value).error?.issues[0];
-    if (issue) throw invalidOption([name, ...issue.path].join('.'), `is refused: ${issue.message}`);
+    check(value, name);
     return value as T;
   };
 }
 
-function passes(check: () => unknown): boolean {
-  try {
-    check();
-    return true;
-  } catch {
-    return false;
-  }
+/** Unlike with options, a rule also sees an absent field, and unknown fields pass: they are a later version's. */
+function fields(rules: Readonly<Record<string, Rule>>): Rule {
+  const entries = Object.entries(rules);
+  return (value, path) => {
+    record(value, path);
+    for (const [name, check] of entries) check((value as Record<string, unknown>)[name], `${path}.${name}`);
+  };
+}
+
+function or(nothing: null | undefined, check: Rule): Rule {
+  return (value, path) => (value === nothing ? undefined : check(value, path));
+}
+
+function matching(expected: string, pattern: RegExp): Rule {
+  return rule(expected, (value) => typeof value === 'string' && pattern.test(value));
 }
