@@ -3,7 +3,9 @@ import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { expect, test } from '@jest/globals';
+import { describe, expect, jest, test } from '@jest/globals';
+import { TansrSdkError } from '../../src/errors.js';
+import { builtInOf } from '../../src/store/built-in.js';
 import { close, image, machine, pathsIn, sha256, turn, untar } from '../support/archive.js';
 import { assistant, gate, user } from '../support/basics.js';
 
@@ -161,6 +163,54 @@ test('a large history that is rewritten between two pages is read again', async 
   const app = machine({ wrapStore });
   await app.record('s', big);
   expect(lines(untar(await app.export()), 'sessions/00001-s/history.jsonl')).toEqual(rewritten);
+});
+
+describe('a large history in our store', () => {
+  const big = [1, 2, 3, 4, 5, 6].map((n) => [user(String(n).repeat(3 * 2 ** 20)), assistant('ok')]);
+  const historyOf = async (app) => lines(untar(await app.export()), 'sessions/00001-s/history.jsonl');
+  async function recorded() {
+    const app = machine();
+    await app.record('s', big);
+    const { journal } = builtInOf(app.store);
+    const openReader = journal.openReader.bind(journal);
+    const opens = jest.fn(openReader);
+    journal.openReader = (id) => (id === 's' ? opens(id) : openReader(id));
+    return { app, openReader, opens };
+  }
+
+  test('is read in one pass', async () => {
+    const { app, opens } = await recorded();
+    expect(await historyOf(app)).toEqual(big.flat());
+    expect(opens).toHaveBeenCalledTimes(1);
+  });
+
+  test('is not taken from a session that has its id by the time it is opened', async () => {
+    const { app, opens, openReader } = await recorded();
+    opens.mockImplementationOnce(async (id) => {
+      await app.store.delete(id);
+      await app.store.create({ sessionId: id });
+      await app.store.commit(id, [user('private')], { rewritten: false });
+      return openReader(id);
+    });
+    expect((await app.export()).includes('private')).toBe(false);
+  });
+
+  test('is read again if a rewrite has ended its reader, as on PostgreSQL, and after no other failure', async () => {
+    const { app, opens, openReader } = await recorded();
+    const failAfter = (change) =>
+      opens.mockImplementationOnce(async (id) => {
+        const log = await openReader(id);
+        await change();
+        log.forwards = () => {
+          throw new TansrSdkError('storage_failed', 'The log cannot be read.');
+        };
+        return log;
+      });
+    failAfter(() => {});
+    await expect(app.export()).rejects.toMatchObject({ code: 'storage_failed' });
+    failAfter(() => app.store.commit('s', turn('new'), { rewritten: true }));
+    expect(await historyOf(app)).toEqual(turn('new'));
+  });
 });
 
 test('damage destroys the stream rather than shortening the export', async () => {

@@ -79,7 +79,7 @@ test.each(['file', 'five-method'])(
 test('an import that is killed while it stages leaves no temporary file', async () => {
   const { path } = await exported([[user('x'.repeat(3 * 2 ** 20)), assistant('ok')]]);
   const [directory, TMPDIR] = [temporaryDirectory(), temporaryDirectory()];
-  const child = spawnSync(process.execPath, [FIXTURE, directory, path, 'file', '10'], {
+  const child = spawnSync(process.execPath, [FIXTURE, directory, path, 'file', '5'], {
     env: { ...process.env, TMPDIR },
   });
   expect(child.signal).toBe('SIGKILL');

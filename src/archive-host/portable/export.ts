@@ -23,7 +23,7 @@ import {
 import { jsonLineOf } from './json-line.js';
 import { jsonFile, packTar, type TarFile } from './pack.js';
 import { Progress, type ProgressListener } from './progress.js';
-import { Snapshot } from './snapshot.js';
+import { Snapshot, Spools } from './snapshot.js';
 
 export interface ExportRequest extends Selection {
   /** Default `'tar'`. */
@@ -149,8 +149,9 @@ async function* takeEach(
 ): Taken {
   // An entry follows what it tells of, so each of these is done. Without them an import only leaves out more.
   const tombstones = new Tombstones(await new Ledger(parts).read().catch(() => []));
+  const spools = new Spools();
   for (const session of sessions) {
-    const snapshot = await Snapshot.take(parts, session, signal).catch((error: unknown) => {
+    const snapshot = await Snapshot.take(parts, session, spools, signal).catch((error: unknown) => {
       if (isNamed || signal.aborted) throw error;
       result.skipped.push(failureOf(session, error));
     });
@@ -161,7 +162,7 @@ async function* takeEach(
         const redactions = tombstones.naming({ ...description, owner: description }, 'redaction').map(({ id }) => id);
         yield { snapshot, description: { ...description, ...(redactions.length > 0 && { redactions }) } };
       } finally {
-        snapshot.close();
+        await spools.clear();
       }
       result.exported.push(session.sessionId);
       if (snapshot.shortfall) result.skipped.push(failureOf(session, snapshot.shortfall));

@@ -74,7 +74,7 @@ export async function importSessions(
     stream?.destroy();
     throw error;
   } finally {
-    spool.close();
+    await spool.clear();
   }
 }
 

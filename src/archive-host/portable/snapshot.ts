@@ -26,7 +26,18 @@ const RETRY_MS = 25;
 /** Short messages are encoded together. */
 const WRITE_LENGTH = 64 * 1024;
 
-/** All that is held of one session, read whole before any of it is given out. It must be closed. */
+/** Where a snapshot keeps its files. One export's snapshots take turns in the same memory. */
+export class Spools {
+  readonly files: Spool = new Spool();
+  /** It is written alongside the other files. */
+  readonly transcript: Spool = new Spool();
+
+  async clear(): Promise<void> {
+    await Promise.all([this.files.clear(), this.transcript.clear()]);
+  }
+}
+
+/** All that is held of one session, read whole before any of it is given out. Its spools must be cleared after it. */
 export class Snapshot {
   /** The first attachment for each SHA-256. */
   readonly artifacts: Map<string, Attachment> = new Map();
@@ -37,16 +48,18 @@ export class Snapshot {
   readonly #signal: AbortSignal;
   /** The part that says which session this is. Another may hold an earlier or a later one under the same id. */
   readonly #main: LogOwner;
-  readonly #spool = new Spool();
+  readonly #spool: Spool;
   readonly #spans = new Map<string, Span>();
-  readonly #transcript = new Spool();
+  readonly #transcript: Spool;
   #history: SessionDescription['history'] = null;
   #last: StoredRecord | undefined;
   #lastUsedAtMs: number;
 
-  private constructor(parts: Parts, found: FoundSession, signal: AbortSignal) {
+  private constructor(parts: Parts, found: FoundSession, spools: Spools, signal: AbortSignal) {
     this.#parts = parts;
     this.#found = found;
+    this.#spool = spools.files;
+    this.#transcript = spools.transcript;
     this.#signal = signal;
     this.#main = found.holdings.archive?.exists ? 'archive' : found.holdings.store ? 'store' : 'cache';
     this.#lastUsedAtMs = found.lastUsedAtMs;
@@ -57,21 +70,26 @@ export class Snapshot {
    * may be a write apart. It reads the archive first, and tries again until the store's history extends that. A store
    * that stays behind is taken as it is, as after a crash.
    */
-  static async take(parts: Parts, listed: FoundSession, signal: AbortSignal): Promise<Snapshot | undefined> {
+  static async take(
+    parts: Parts,
+    listed: FoundSession,
+    spools: Spools,
+    signal: AbortSignal,
+  ): Promise<Snapshot | undefined> {
     if (listed.isStray)
       throw corrupted(listed.heldIn[0] as LogOwner, `the header of ${listed.sessionId} is unreadable`);
     const { store, archive, cache } = listed.holdings;
     if (isCondemned(archive) || isCondemned(cache) || !(store || archive?.exists || cache?.exists))
       throw deletePending();
     for (let found = listed, attempt = 1; ; attempt += 1) {
-      const snapshot = new Snapshot(parts, found, signal);
+      const snapshot = new Snapshot(parts, found, spools, signal);
       let failure: unknown;
       try {
         if (await snapshot.#read(attempt === MOST_ATTEMPTS)) return snapshot;
       } catch (error) {
         failure = error;
       }
-      snapshot.close();
+      await spools.clear();
       signal.throwIfAborted();
       const before = found;
       found = (await parts.find(listed.sessionId)).narrowed((owner) =>
@@ -119,18 +137,13 @@ export class Snapshot {
     yield { name: SESSION_FILES.transcript, size: heading.length + transcript.sizeBytes, chunks };
   }
 
-  close(): void {
-    this.#spool.close();
-    this.#transcript.close();
-  }
-
   /** False if it must be read again. */
   async #read(takeAsItIs: boolean): Promise<boolean> {
     await this.#inHost('archive', (log) => this.#readArchive(log));
     if (this.#isOfThisSession('store') && !(await this.#readHistory(takeAsItIs))) return false;
     const cache = this.#parts.core('cache')?.parts;
     await this.#inHost('cache', async (log) => {
-      for await (const { name, bytes } of cache?.contents?.(log) ?? []) this.#addFile(`cache/${name}`, bytes);
+      for await (const { name, bytes } of cache?.contents?.(log) ?? []) await this.#addFile(`cache/${name}`, bytes);
     }).catch((error: unknown) => {
       // A cache that cannot be read must not cost the conversation.
       if (this.#main === 'cache' || hasCode(error, 'session_not_found')) throw error;
@@ -183,15 +196,15 @@ export class Snapshot {
         transcript += transcriptOf(record, this.artifacts);
       }
       await pace();
-      this.#addFile(SESSION_FILES.records, lines);
+      await this.#addFile(SESSION_FILES.records, lines);
       await pace();
-      this.#transcript.write(transcript);
+      await this.#transcript.write(transcript);
     }
-    this.#addFile(SESSION_FILES.records, '');
+    await this.#addFile(SESSION_FILES.records, '');
     for (const attachment of this.artifacts.values()) {
       const bytes = await readArtifact(log, attachment);
       if (!bytes) throw corrupted('archive', `artifact ${attachment.sha256} is missing or changed`);
-      this.#addFile(artifactPathOf(attachment), bytes);
+      await this.#addFile(artifactPathOf(attachment), bytes);
     }
   }
 
@@ -213,18 +226,18 @@ export class Snapshot {
       if (page === 'rewritten') return false;
       await pace();
       for (const message of page) {
-        if (messages === archived) this.#transcript.write('## The live history, where no record has it\n\n');
-        if (messages >= archived) this.#transcript.write(messagesText([message], this.artifacts));
+        if (messages === archived) await this.#transcript.write('## The live history, where no record has it\n\n');
+        if (messages >= archived) await this.#transcript.write(messagesText([message], this.artifacts));
         else if (mustAgree) live.add(message);
         messages += 1;
         lines += `${JSON.stringify(message)}\n`;
         if (lines.length < WRITE_LENGTH) continue;
         await pace();
-        this.#addFile(SESSION_FILES.history, lines);
+        await this.#addFile(SESSION_FILES.history, lines);
         lines = '';
       }
     }
-    this.#addFile(SESSION_FILES.history, lines);
+    await this.#addFile(SESSION_FILES.history, lines);
     const { promptCacheKey } = stampOf(stored.meta);
     this.#history = {
       messages,
@@ -236,9 +249,9 @@ export class Snapshot {
   }
 
   /** The file that was added to last may be added to again. */
-  #addFile(name: string, content: string | Buffer): void {
+  async #addFile(name: string, content: string | Buffer): Promise<void> {
     const start = this.#spans.get(name)?.start ?? this.#spool.sizeBytes;
-    this.#spool.write(content);
+    await this.#spool.write(content);
     this.#spans.set(name, { start, end: this.#spool.sizeBytes });
   }
 }

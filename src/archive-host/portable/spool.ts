@@ -2,47 +2,60 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { toSdkError, type TansrSdkError } from '../../errors.js';
-import { FILE_MODE, writeAt } from '../../journal/files/disk.js';
+import { FILE_MODE } from '../../journal/files/disk.js';
 import { SealingKey } from '../../keys/sealing-key.js';
 
-const MEMORY_BYTES = 4 * 1024 * 1024;
 /** Sealed one by one, so that reading a small part costs little more than that part. */
-const FRAME_BYTES = 64 * 1024;
+const FRAME_BYTES = 256 * 1024;
+const MEMORY_FRAMES = (4 * 1024 * 1024) / FRAME_BYTES;
+/** A character may begin in one frame and end in the next. */
+const OVERHANG_BYTES = 3;
+
+const encoder = new TextEncoder();
 
 export interface Span {
   readonly start: number;
   readonly end: number;
 }
 
-/**
- * Bytes that are written once and read later, in flat memory. What does not fit goes to a temporary file that has no
- * name, sealed under a key that only this object has: a crash leaves nothing behind. It must be closed.
- */
+/** Bytes that are written once and read later, in flat memory: what does not fit goes to a file. It must be cleared. */
 export class Spool {
-  #file: { readonly fd: number; readonly key: SealingKey } | undefined;
+  /** The frame that is being filled. */
+  readonly #tail = Buffer.allocUnsafeSlow(FRAME_BYTES + OVERHANG_BYTES);
+  #tailBytes = 0;
   #frames = 0;
-  #sealedFrameBytes = 0;
-  #tail: Buffer[] = [];
-  #sizeBytes = 0;
+  #inMemory: Buffer[] = [];
+  #file: SealedFile | undefined;
 
   get sizeBytes(): number {
-    return this.#sizeBytes;
+    return this.#frames * FRAME_BYTES + this.#tailBytes;
   }
 
-  /** Keeps a buffer as it is, so the caller must not change it afterwards. */
-  write(content: string | Buffer): void {
-    const bytes = typeof content === 'string' ? Buffer.from(content) : content;
-    this.#tail.push(bytes);
-    this.#sizeBytes += bytes.length;
-    if (this.#sizeBytes - this.#frames * FRAME_BYTES >= MEMORY_BYTES) this.#spill();
+  /** One at a time. */
+  async write(content: string | Buffer): Promise<void> {
+    for (let position = 0; position < content.length;) {
+      const room = this.#tail.subarray(this.#tailBytes);
+      if (typeof content === 'string') {
+        // One more than can fit, so that a surrogate pair is never cut.
+        const { read, written } = encoder.encodeInto(content.slice(position, position + room.length + 1), room);
+        position += read;
+        this.#tailBytes += written;
+      } else {
+        const copied = content.copy(room, 0, position);
+        position += copied;
+        this.#tailBytes += copied;
+      }
+      if (this.#tailBytes >= FRAME_BYTES) await this.#endFrame();
+    }
   }
 
-  *chunks({ start, end }: Span = { start: 0, end: this.#sizeBytes }): Generator<Buffer> {
+  /** They are valid until `clear`, or the next `write`. */
+  *chunks({ start, end }: Span = { start: 0, end: this.sizeBytes }): Generator<Buffer> {
     for (let position = start; position < end;) {
-      const frame = Math.min(Math.floor(position / FRAME_BYTES), this.#frames);
-      const bytes = frame < this.#frames ? this.#readFrame(frame) : this.#joinedTail();
-      const chunk = bytes.subarray(position - frame * FRAME_BYTES, end - frame * FRAME_BYTES);
+      const frame = Math.floor(position / FRAME_BYTES);
+      const chunk = this.#frameAt(frame).subarray(position - frame * FRAME_BYTES, end - frame * FRAME_BYTES);
       position += chunk.length;
       yield chunk;
     }
@@ -52,42 +65,86 @@ export class Spool {
     return Buffer.concat([...this.chunks(span)]);
   }
 
-  close(): void {
-    if (this.#file) fs.closeSync(this.#file.fd);
+  /** Releases the file. It may be written to again. */
+  async clear(): Promise<void> {
+    const file = this.#file;
     this.#file = undefined;
+    this.#inMemory = [];
+    this.#frames = this.#tailBytes = 0;
+    await file?.close();
   }
 
-  #joinedTail(): Buffer {
-    if (this.#tail.length !== 1) this.#tail = [Buffer.concat(this.#tail)];
-    return this.#tail[0] as Buffer;
-  }
-
-  #spill(): void {
-    let rest = this.#joinedTail();
+  async #endFrame(): Promise<void> {
+    const frame = this.#tail.subarray(0, FRAME_BYTES);
     try {
-      const { fd, key } = (this.#file ??= { fd: openNameless(), key: SealingKey.random() });
-      for (; rest.length >= FRAME_BYTES; rest = rest.subarray(FRAME_BYTES)) {
-        const sealed = key.seal(`frame ${this.#frames}`, rest.subarray(0, FRAME_BYTES));
-        writeAt(fd, this.#frames * sealed.length, sealed);
-        this.#sealedFrameBytes = sealed.length;
-        this.#frames += 1;
-      }
+      if (this.#frames < MEMORY_FRAMES) this.#inMemory.push(Buffer.from(frame));
+      else await (this.#file ??= new SealedFile()).append(frame);
     } catch (error) {
       throw spoolFailed(error);
     }
-    this.#tail = [Buffer.from(rest)];
+    this.#frames += 1;
+    this.#tailBytes = this.#tail.copy(this.#tail, 0, FRAME_BYTES, this.#tailBytes);
   }
 
-  #readFrame(frame: number): Buffer {
-    const sealed = Buffer.allocUnsafe(this.#sealedFrameBytes);
+  #frameAt(frame: number): Buffer {
+    if (frame === this.#frames) return this.#tail;
     try {
-      if (this.#file) fs.readSync(this.#file.fd, sealed, 0, sealed.length, frame * sealed.length);
+      return this.#inMemory[frame] ?? (this.#file as SealedFile).read(frame - MEMORY_FRAMES);
     } catch (error) {
       throw spoolFailed(error);
     }
-    const bytes = this.#file?.key.unseal(`frame ${frame}`, sealed);
-    if (!bytes) throw spoolFailed(undefined);
+  }
+}
+
+/** Frames in a file that has no name, sealed under a key that only this object has: a crash leaves nothing behind. */
+class SealedFile {
+  readonly #key = SealingKey.random();
+  readonly #fd = openNameless();
+  #frames = 0;
+  /** Sealed. It is read from here, since its write may be under way, or have failed. */
+  #newest: Buffer = Buffer.alloc(0);
+  #writing: Promise<void> | undefined;
+  #readBuffer: Buffer | undefined;
+  /** Small files are read in turn, and share a frame. */
+  #lastRead: { readonly frame: number; readonly bytes: Buffer } | undefined;
+
+  /** The thread pool writes it while the caller makes the next, whose `append` tells of a failure. */
+  async append(frame: Buffer): Promise<void> {
+    const sealed = this.#key.seal(`frame ${this.#frames}`, frame);
+    await this.#writing;
+    this.#writing = this.#write(sealed, this.#frames * sealed.length);
+    this.#writing.catch(() => {});
+    this.#newest = sealed;
+    this.#frames += 1;
+  }
+
+  read(frame: number): Buffer {
+    if (this.#lastRead?.frame === frame) return this.#lastRead.bytes;
+    let sealed = this.#newest;
+    if (frame < this.#frames - 1) {
+      sealed = this.#readBuffer ??= Buffer.allocUnsafe(sealed.length);
+      fs.readSync(this.#fd, sealed, 0, sealed.length, frame * sealed.length);
+    }
+    const bytes = this.#key.unseal(`frame ${frame}`, sealed);
+    if (!bytes) throw new Error('A frame has changed');
+    this.#lastRead = { frame, bytes };
     return bytes;
+  }
+
+  /** In the thread pool too: freeing a large file takes the system about a second for each GiB. */
+  async close(): Promise<void> {
+    await this.#writing?.catch(() => {});
+    await promisify(fs.close)(this.#fd);
+  }
+
+  async #write(bytes: Buffer, position: number): Promise<void> {
+    for (let written = 0; written < bytes.length;) {
+      written += await new Promise<number>((resolve, reject) => {
+        fs.write(this.#fd, bytes, written, bytes.length - written, position + written, (error, count) =>
+          error ? reject(error) : resolve(count),
+        );
+      });
+    }
   }
 }
 

@@ -1,6 +1,12 @@
+import { hasCode } from '../../errors.js';
 import { guarded } from '../../journal/faults.js';
+import type { Journal } from '../../journal/journal.js';
+import { pace } from '../../lifecycle/pace.js';
 import type { Message } from '../../model/messages.js';
 import { readMeta } from '../../store/borrowed.js';
+import { unwrapped } from '../../store/built-in.js';
+import type { HistoryRecord } from '../../store/history-log.js';
+import { incarnationOf } from '../../store/ownership.js';
 import type { HistoryPage, SessionMeta, SessionStore } from '../../store/session-store.js';
 import { untilDisposed } from './progress.js';
 
@@ -26,13 +32,43 @@ export async function openHistory(
 ): Promise<StoredHistory | undefined> {
   if (expectedBytes > WHOLE_BYTES && store.getHistoryPage) {
     const meta = await untilDisposed(signal, readMeta(store, sessionId));
-    return meta && { meta, pages: pagesOf(store, sessionId, expectedBytes, signal) };
+    if (!meta) return undefined;
+    const ours = unwrapped(store);
+    return store.getHistoryPage === ours?.methods.getHistoryPage
+      ? { meta, pages: recordsOf(store, ours.journal, meta, signal) }
+      : { meta, pages: pagesOf(store, sessionId, expectedBytes, signal) };
   }
   const record = await untilDisposed(
     signal,
     guarded('store', async () => store.get(sessionId)),
   );
   return record ? { meta: record.meta, pages: [record.messages] } : undefined;
+}
+
+/** Our store's log in one pass. Each of its pages would open the log again, and search it. */
+async function* recordsOf(
+  store: SessionStore,
+  journal: Journal,
+  meta: SessionMeta,
+  signal: AbortSignal,
+): AsyncGenerator<readonly Message[] | 'rewritten'> {
+  const log = await journal.openReader(meta.sessionId);
+  try {
+    if (!log || incarnationOf({ ...log.header, ...(log.details as object) }) !== incarnationOf(meta))
+      return yield 'rewritten';
+    for await (const records of log.forwards()) {
+      signal.throwIfAborted();
+      await pace();
+      yield records.flatMap((record) => (record.value() as HistoryRecord).messages);
+    }
+  } catch (error) {
+    // PostgreSQL does not keep a replaced log for its readers.
+    if (!hasCode(error, 'storage_failed')) throw error;
+    if ((await readMeta(store, meta.sessionId))?.updatedAt === meta.updatedAt) throw error;
+    yield 'rewritten';
+  } finally {
+    log?.close();
+  }
 }
 
 /** Each page starts with the last message of the one before, which shows that it is still the same history. */

@@ -5,9 +5,10 @@ import { setImmediate } from 'node:timers/promises';
 import { createGunzip } from 'node:zlib';
 import type { Header } from 'tar-stream';
 import { systemCodeOf, TansrSdkError } from '../../errors.js';
+import { lazyImport } from '../../input/lazy-import.js';
 import { invalidOption } from '../../input/options.js';
-import { invalidArchive, invalidEntry, quoted } from './format.js';
-import { loadTar } from './pack.js';
+import { invalidArchive, invalidEntry, quoted, SESSION_FILES } from './format.js';
+import { BLOCK_BYTES } from './pack.js';
 import type { Progress } from './progress.js';
 import type { Span, Spool } from './spool.js';
 
@@ -24,12 +25,13 @@ export interface StagedFile extends Span {
 }
 
 const DEFAULT_MAX_BYTES = 16 * 2 ** 30;
-const BLOCK_BYTES = 512;
 const LONGEST_NAME = 512;
 /** How much is handled between two turns of the event loop, however large the source's chunks are. */
 const SLICE_BYTES = 1024 * 1024;
 /** What a desktop adds to a directory that it has shown or packed. */
 const DESKTOP_LITTER = /(?:^|\/)(?:\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)$/;
+
+const loadTar = lazyImport(() => import('tar-stream'), 'tar-stream');
 
 /** The source's bytes, with gzip undone, and whether they start as a tar does. */
 export async function openSource(
@@ -93,7 +95,9 @@ export async function unpack(
       const path = pathOf(header);
       if (header.type === 'directory') continue;
       if (files.has(path)) throw invalidEntry(header.name, 'is there twice');
-      const file = await stage(entry as AsyncIterable<Buffer>, spool);
+      // A transcript is for people: only its checksum is ever wanted.
+      const isKept = !path.endsWith(`/${SESSION_FILES.transcript}`);
+      const file = await stage(entry as AsyncIterable<Buffer>, spool, isKept);
       if (!DESKTOP_LITTER.test(path)) files.set(path, file);
     }
   } catch (error) {
@@ -116,12 +120,12 @@ function pathOf({ name, type }: Header): string {
   return steps.join('/');
 }
 
-async function stage(content: AsyncIterable<Buffer>, spool: Spool): Promise<StagedFile> {
+async function stage(content: AsyncIterable<Buffer>, spool: Spool, isKept: boolean): Promise<StagedFile> {
   const hash = createHash('sha256');
   const start = spool.sizeBytes;
   for await (const chunk of content) {
     hash.update(chunk);
-    spool.write(chunk);
+    if (isKept) await spool.write(chunk);
   }
   return { start, end: spool.sizeBytes, sha256: hash.digest('hex') };
 }
