@@ -228,7 +228,7 @@ export class Snapshot {
       for (const message of page) {
         if (messages === archived) await this.#transcript.write('## The live history, where no record has it\n\n');
         if (messages >= archived) await this.#transcript.write(messagesText([message], this.artifacts));
-        else if (mustAgree) live.add(message);
+        else if (mustAgree && live.add(message) >= WRITE_LENGTH) await pace();
         messages += 1;
         lines += `${JSON.stringify(message)}\n`;
         if (lines.length < WRITE_LENGTH) continue;

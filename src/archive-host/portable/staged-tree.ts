@@ -6,7 +6,8 @@ import type { StagedFile } from './unpack.js';
 
 /** Room for the largest message with every character escaped. */
 const LONGEST_JSON_BYTES = 256 * 1024 * 1024;
-const BATCH_BYTES = 1024 * 1024;
+/** A batch is checked, or stored, without a pause. */
+const BATCH_BYTES = 128 * 1024;
 const NEWLINE = 0x0a;
 
 export interface StagedLine {

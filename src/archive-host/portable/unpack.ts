@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
 import { pipeline as connect } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { setImmediate } from 'node:timers/promises';
 import { createGunzip } from 'node:zlib';
 import type { Header } from 'tar-stream';
 import { systemCodeOf, TansrSdkError } from '../../errors.js';
 import { lazyImport } from '../../input/lazy-import.js';
 import { invalidOption } from '../../input/options.js';
+import { pace } from '../../lifecycle/pace.js';
 import { invalidArchive, invalidEntry, quoted, SESSION_FILES } from './format.js';
 import { BLOCK_BYTES } from './pack.js';
 import type { Progress } from './progress.js';
@@ -26,8 +26,8 @@ export interface StagedFile extends Span {
 
 const DEFAULT_MAX_BYTES = 16 * 2 ** 30;
 const LONGEST_NAME = 512;
-/** How much is handled between two turns of the event loop, however large the source's chunks are. */
-const SLICE_BYTES = 1024 * 1024;
+/** The most that is handled without a chance to pause, however large the source's chunks are. */
+const SLICE_BYTES = 64 * 1024;
 /** What a desktop adds to a directory that it has shown or packed. */
 const DESKTOP_LITTER = /(?:^|\/)(?:\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)$/;
 
@@ -65,7 +65,10 @@ export async function unpack(
   { maxBytes = DEFAULT_MAX_BYTES, maxEntries = 250_000 }: ImportLimits,
   signal: AbortSignal,
 ): Promise<Map<string, StagedFile>> {
+  // The first load is a long step in itself.
+  await pace();
   const extract = (await loadTar()).extract();
+  await pace();
   signal.throwIfAborted();
   const files = new Map<string, StagedFile>();
   let sizeBytes = 0;
@@ -132,16 +135,12 @@ async function stage(content: AsyncIterable<Buffer>, spool: Spool, isKept: boole
 
 /** Copies, since a source may fill the same buffer again. */
 async function* slicesOf(source: AsyncIterable<unknown>): AsyncGenerator<Buffer> {
-  let sinceTurn = 0;
   for await (const chunk of source) {
     if (!ArrayBuffer.isView(chunk)) throw invalidOption('The source', 'must give bytes. Set no encoding on it');
     const bytes = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.byteLength);
     for (let start = 0; start < bytes.length; start += SLICE_BYTES) {
-      const slice = Buffer.from(bytes.subarray(start, start + SLICE_BYTES));
-      yield slice;
-      if ((sinceTurn += slice.length) < SLICE_BYTES) continue;
-      sinceTurn = 0;
-      await setImmediate();
+      yield Buffer.from(bytes.subarray(start, start + SLICE_BYTES));
+      await pace();
     }
   }
 }
