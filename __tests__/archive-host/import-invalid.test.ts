@@ -93,7 +93,7 @@ test.each([
   ['a dropped last record', 'records.jsonl', editLines(`${B}/records.jsonl`, (lines) => lines.slice(0, 1))],
   ['markup for a time', 'createdAt', forge((record) => ({ ...record, createdAt: '<img>' }))],
   ['an image without its attachment', 'not attached', forge((record) => ({ ...record, attachments: [] }))],
-  ['an absent field', 'record.turnState', forge(({ turnState: _, ...record }) => record)],
+  ['an absent field', 'record.turnState', forge((record) => ({ ...record, turnState: undefined }))],
   ['a null for an absent field', 'record.usage', forge((record) => ({ ...record, usage: null }))],
   [
     'an attachment with another field',

@@ -13,7 +13,7 @@ test('a tar has the very bytes that tar-stream writes', async () => {
   names.push('manifest.json', `${directory}/artifacts/${sha256('')}.webp`);
   const sizes = [0, 1, 511, 512, 513, 2 ** 18 - 512, 2 ** 18, 2 ** 20 + 1, 7];
   const files = names.map((name, index) => [name, randomBytes(sizes[index])]);
-  const checksums = files.map(([name, bytes]) => `${sha256(bytes)}  ${name}\n`).join('');
+  const checksums = files.map(([, bytes], index) => `${sha256(bytes)}  ${names[index]}\n`).join('');
 
   const theirs = pack();
   for (const [name, bytes] of [...files, ['SHA256SUMS', checksums]]) theirs.entry({ name, mode: 0o600, mtime }, bytes);
@@ -26,12 +26,14 @@ test('a tar has the very bytes that tar-stream writes', async () => {
 });
 
 test.each([2 ** 33 - 1, 2 ** 33, 2 ** 40 + 5])('a header can say %d bytes', async (size) => {
-  const tar = await buffer(packTar([{ name: 'large', size, chunks: [] }], mtime));
+  const chunks = packTar([{ name: 'large', size, chunks: [Buffer.alloc(2 ** 20)] }], mtime);
+  const { value: tar } = await chunks.next();
   const entries = extract();
   entries.write(tar.subarray(0, 512));
   for await (const { header } of entries) {
     expect(header.size).toBe(size);
     break;
   }
-  expect.assertions(1);
+  await expect(buffer(chunks)).rejects.toThrow('size');
+  expect.assertions(2);
 });

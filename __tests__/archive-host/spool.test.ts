@@ -43,7 +43,7 @@ test('a character that lies across two frames stays whole', async () => {
 
 test('a write that fails in the background fails the next, and loses nothing before it', async () => {
   const full = Object.assign(new Error('full'), { code: 'ENOSPC' });
-  const write = jest.spyOn(fs, 'write').mockImplementation((...args) => setImmediate(args.at(-1), full));
+  const write = jest.spyOn(fs, 'write').mockImplementation((...args) => setImmediate(() => args.at(-1)(full)));
   const bytes = randomBytes(4.25 * 2 ** 20);
   const spool = new Spool();
   try {

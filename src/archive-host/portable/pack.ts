@@ -63,8 +63,13 @@ export function jsonFile(name: string, value: object): TarFile {
 
 function* entryOf(file: TarFile, mtime: Date): Generator<Buffer> {
   yield headerOf(file, mtime);
-  yield* file.chunks;
-  yield ZEROS.subarray(0, (BLOCK_BYTES - (file.size % BLOCK_BYTES)) % BLOCK_BYTES);
+  let size = 0;
+  for (const bytes of file.chunks) {
+    size += bytes.length;
+    yield bytes;
+  }
+  if (size !== file.size) throw new Error('A file does not have the size that its header gives');
+  yield ZEROS.subarray(0, (BLOCK_BYTES - (size % BLOCK_BYTES)) % BLOCK_BYTES);
 }
 
 function headerOf({ name, size }: TarFile, mtime: Date): Buffer {
