@@ -3,6 +3,8 @@ import type { Database } from './database.js';
 /** An append above this gains nothing from company, and would delay it. */
 const SHARED_APPEND_BYTES = 256 * 1024;
 const STATEMENT_BYTES = 4 * 1024 * 1024;
+/** With all of a burst in one statement, the server and this process would each wait for the other. */
+const STATEMENT_APPENDS = 64;
 /** One can be on its way while the other commits. */
 const STATEMENTS_AT_ONCE = 2;
 /** A statement that takes longer, as on a dead connection, no longer holds up the next. */
@@ -27,7 +29,7 @@ interface Waiting {
   reject(error: unknown): void;
 }
 
-/** Commits all the waiting appends of one storage in one statement. It has a timer only while one is under way. */
+/** Commits the waiting appends of one storage together. It has a timer only while one is under way. */
 export class AppendQueue {
   readonly #database: Database;
   readonly #leaseMs: number;
@@ -65,7 +67,7 @@ export class AppendQueue {
     let end = 0;
     const appends = [];
     for (const { append, lines, size } of this.#waiting) {
-      if (end >= STATEMENT_BYTES) break;
+      if (end >= STATEMENT_BYTES || appends.length === STATEMENT_APPENDS) break;
       appends.push({ ...append, number: appends.length, size, ...spansOf(lines, end) });
       end += size;
     }
