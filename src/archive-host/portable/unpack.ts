@@ -4,11 +4,10 @@ import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import type { Header } from 'tar-stream';
 import { systemCodeOf, TansrSdkError } from '../../errors.js';
-import { lazyImport } from '../../input/lazy-import.js';
 import { invalidOption } from '../../input/options.js';
 import { pace } from '../../lifecycle/pace.js';
 import { invalidArchive, invalidEntry, quoted, SESSION_FILES } from './format.js';
-import { BLOCK_BYTES } from './pack.js';
+import { loadTar } from './pack.js';
 import type { Progress } from './progress.js';
 import type { Span, Spool } from './spool.js';
 
@@ -25,13 +24,12 @@ export interface StagedFile extends Span {
 }
 
 const DEFAULT_MAX_BYTES = 16 * 2 ** 30;
+const BLOCK_BYTES = 512;
 const LONGEST_NAME = 512;
 /** The most that is handled without a chance to pause, however large the source's chunks are. */
 const SLICE_BYTES = 64 * 1024;
 /** What a desktop adds to a directory that it has shown or packed. */
 const DESKTOP_LITTER = /(?:^|\/)(?:\._[^/]*|\.DS_Store|Thumbs\.db|desktop\.ini)$/;
-
-const loadTar = lazyImport(() => import('tar-stream'), 'tar-stream');
 
 /** The source's bytes, with gzip undone, and whether they start as a tar does. */
 export async function openSource(
