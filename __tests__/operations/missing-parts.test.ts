@@ -1,4 +1,5 @@
-import { cpSync } from 'node:fs';
+import { cpSync, readFileSync, renameSync, rmSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { createHosts, purge } from '../../src/extensions/index.js';
 import { createSession } from '../../src/index.js';
@@ -115,6 +116,28 @@ test('format 1 does not say which hosts there are, so an erasure needs each, or 
   expect(await hosts.forgetPart({ part: 'cache' })).toEqual([{ part: 'cache' }]);
   expect(await hosts.forgetPart({ part: 'cache' })).toEqual([]);
   expect(await hosts.erase(request)).toMatchObject({ complete: true, erased: ['sealed'] });
+});
+
+test('after a move, a part is missed where it is now, and a cleared cache is not missed', async () => {
+  const [before, now, alias] = ['before', 'now', 'alias'].map((name) => join(temporaryDirectory(), name));
+  const at = (directory, options) => createHosts({ directory, key: testKey(), authorize: () => true, ...options });
+  const use = async (directory) => (await at(directory).open({ sessionId: 's', endUserId: 'ada' })).closeAsync();
+  await use(before);
+  renameSync(before, now);
+  await use(now);
+  expect((await at(now, { archive: false }).describe()).missing).toEqual([
+    { part: 'archive', location: join(now, 'archive') },
+  ]);
+
+  symlinkSync(now, alias);
+  await use(alias);
+  const recorded = readFileSync(join(now, 'store', 'medium.json'), 'utf8');
+  for (const directory of [now, alias]) await use(directory);
+  expect(readFileSync(join(now, 'store', 'medium.json'), 'utf8')).toBe(recorded);
+
+  rmSync(join(now, 'cache'), { recursive: true });
+  await use(now);
+  expect(await at(now).erase({ endUserId: 'ada' })).toMatchObject({ complete: true, erased: ['s'] });
 });
 
 test('where nothing is stored, nothing is verified or rotated', async () => {

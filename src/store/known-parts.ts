@@ -23,12 +23,16 @@ export type KnownPart = {
   /** `null`, with `location`, for an app's own store. */
   readonly storeId: string | null;
   readonly location: string | null;
+  /** Where it was before it moved, or where other machines reach it. */
+  readonly otherLocations?: readonly string[];
   /** Set while it has served one scope alone, or one end user, whose id is hashed. */
   readonly onlyScope: string | null;
   readonly onlyUser: string | null;
 };
 
-/** Creates the parts if need be. It writes only when one is new to another. */
+const MOST_OTHER_LOCATIONS = 15;
+
+/** Creates the parts if need be. It writes only when one, or its place, is new to another. */
 export async function linkParts(given: readonly GivenPart[]): Promise<void> {
   if (given.length < 2) return;
   const journals = given.flatMap(({ journal }) => journal ?? []);
@@ -138,7 +142,7 @@ async function describe({ kind, journal, defaultOwner }: GivenPart): Promise<Kno
 
 /** A cache may be cleared at any time, so an app that starts a new one in its place does not miss the old. */
 function replacesCache(part: KnownPart, known: KnownPart): boolean {
-  const isAnew = part.location === known.location && part.storeId !== known.storeId;
+  const isAnew = locationsOf(known).includes(part.location) && part.storeId !== known.storeId;
   return isAnew && part.kind === 'cache' && known.kind === 'cache';
 }
 
@@ -156,11 +160,21 @@ function withPart(parts: readonly KnownPart[], part: KnownPart): KnownPart[] {
   const known = parts[index];
   if (!known) return [...parts, part];
   return parts.with(index, {
-    // Two machines may reach one part by different paths, and must not take turns at rewriting the record.
-    ...(part.storeId === null || part.storeId === known.storeId ? known : part),
+    ...(part.storeId === known.storeId ? seenAt(known, part.location) : part.storeId === null ? known : part),
     onlyScope: part.onlyScope === known.onlyScope ? known.onlyScope : null,
     onlyUser: part.onlyUser === known.onlyUser ? known.onlyUser : null,
   });
+}
+
+/** Two machines may reach one part by different paths, and must not take turns at rewriting the record. */
+function seenAt(known: KnownPart, location: string | null): KnownPart {
+  if (locationsOf(known).includes(location)) return known;
+  const otherLocations = locationsOf(known).filter((one) => one !== null);
+  return { ...known, location, otherLocations: otherLocations.slice(0, MOST_OTHER_LOCATIONS) };
+}
+
+function locationsOf({ location, otherLocations = [] }: KnownPart): (string | null)[] {
+  return [location, ...otherLocations];
 }
 
 async function notesOf(given: readonly GivenPart[], reading: { fresh: boolean }): Promise<MediumNotes[]> {
