@@ -298,10 +298,16 @@ describe('the parts of one createHosts', () => {
     expect(left.filter((text) => text.includes(line))).toEqual([]);
   });
 
-  test('each share a file of their own where there are no hard links', async () => {
-    const link = jest.spyOn(fs, 'linkSync').mockImplementation(() => {
-      throw Object.assign(new Error('no links'), { code: 'EPERM' });
-    });
+  test.each([
+    [
+      'refused',
+      () => {
+        throw Object.assign(new Error('no links'), { code: 'EPERM' });
+      },
+    ],
+    ['not counted', (from, to) => fs.copyFileSync(from, to)],
+  ])('each share a file of their own where hard links are %s', async (_name, instead) => {
+    const link = jest.spyOn(fs, 'linkSync').mockImplementation(instead);
     const root = temporaryDirectory();
     const logs = await busyParts(root);
     for (const json of ['3', '4']) await appendToAll(logs, json);

@@ -131,6 +131,8 @@ export class Segment {
     else {
       try {
         fs.linkSync(this.#file.path, path);
+        // Commits and recoveries go by that count, which some network file systems do not keep.
+        if (fs.fstatSync(this.#file.fd).nlink <= this.#file.names) throw new Error('The link is not counted');
       } catch (error) {
         member.cannotLink();
         throw error;
