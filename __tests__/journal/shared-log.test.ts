@@ -79,7 +79,8 @@ test('many sessions share a sync, any reader sees their records at once, and not
   const logs = await busy(journalAt(root), ids);
   const sync = jest.spyOn(fs, 'fdatasync');
   await appendToAll(logs, '3');
-  expect(sync).toHaveBeenCalledTimes(4);
+  // Three of their own, one that begins early, and one for the rest.
+  expect(sync).toHaveBeenCalledTimes(5);
   expect(await valuesIn(journalAt(root), 's39')).toEqual([0, 1, 2, 3]);
   await releaseAll(logs);
   expect(fs.readdirSync(join(root, SHARED_DIRECTORY))).toEqual([]);

@@ -4,7 +4,7 @@ import { expect, test } from '@jest/globals';
 import { createHosts } from '../../src/extensions/index.js';
 import { FileDriver } from '../../src/journal/files/file-driver.js';
 import { INDEX_DIRECTORY } from '../../src/journal/files/index-files.js';
-import { piecesIn } from '../../src/journal/files/replay.js';
+import { piecesIn } from '../../src/journal/files/frames.js';
 import { SHARED_DIRECTORY } from '../../src/journal/files/shared-log.js';
 import { onlySynced, readImage, writeImage } from '../faults/durable-tree.js';
 import { onSimulatedDisk } from '../faults/simulated-disk.js';
@@ -21,7 +21,7 @@ const hostsAt = (directory, more) => createHosts({ directory, key: testKey(), au
 const nameOf = (sessionId) => basename(new FileDriver('.').locationOf(sessionId));
 const sharedIn = (image, part) =>
   [...(image.get(part).get(SHARED_DIRECTORY)?.values() ?? [])]
-    .flatMap((bytes) => piecesIn(bytes))
+    .flatMap((bytes) => [...PARTS.keys()].flatMap((member) => piecesIn(bytes, member)))
     .map(({ name }) => name);
 
 /** Each session is its own user's, and all stay open. */
