@@ -72,7 +72,10 @@ export class Archive {
       flush: () => recorder.writes.flush(),
       recall: (query, found) =>
         recorder.writes.settled().then(() => log.read((reader) => recall(reader, query, found))),
-      leave: () => void this.#recorders.delete(sessionId),
+      leave: () => {
+        recorder.leave();
+        this.#recorders.delete(sessionId);
+      },
     };
   }
 }

@@ -24,12 +24,17 @@ interface Unwritten {
   readonly usedAtMs: number | undefined;
 }
 
+/** By its last message, the history that a recorder has left, which a resume may be given again: see `RecentHistories`. */
+const left = new WeakMap<Message, { readonly history: readonly Message[]; readonly live: LiveDigest }>();
+
 /** Appends an open session's turns to its archive, in the background. */
 export class Recorder {
   readonly writes: WriteBehind;
   readonly #log: LogWriter;
   readonly #unwritten: Unwritten[] = [];
   #live = new LiveDigest();
+  /** It begins with the messages of `#live`. */
+  #history: readonly Message[] = [];
   #last: Pick<ArchiveRecord, 'sequence' | 'recordDigest'> | undefined;
   #storedBlobs: Set<string> | undefined;
 
@@ -65,24 +70,35 @@ export class Recorder {
   }
 
   turnEnded(history: readonly Message[], turnState: TurnState, usage: Usage | undefined): void {
+    this.#history = history;
     this.#add({ recordKind: 'turn', turnState, usage }, history.slice(this.#live.total));
   }
 
   rewound(history: readonly Message[]): void {
+    this.#history = history;
     this.#live = new LiveDigest(history);
     this.#add({ recordKind: 'rewind', turnState: null, messageCount: history.length }, []);
   }
 
   rewritten(history: readonly Message[], usedAtMs?: number): void {
+    this.#history = history;
     this.#live = new LiveDigest();
     this.#add({ recordKind: 'projection', turnState: null }, history, usedAtMs);
   }
 
+  /** Nothing is added after this. */
+  leave(): void {
+    const history = this.#history.slice(0, this.#live.total);
+    const last = history.at(-1);
+    if (last) left.set(last, { history, live: this.#live });
+  }
+
   #catchUp(history: readonly Message[], last: StoredRecord | undefined, isUndone: boolean, usedAtMs: number): void {
+    this.#history = history;
     if (last) {
       const { sequence, recordDigest, recordKind, continues } = last.record;
       this.#last = { sequence, recordDigest };
-      this.#live = new LiveDigest(history.slice(0, last.live.total));
+      this.#live = digestOf(history.slice(0, last.live.total));
       const isHalfProjected = recordKind === 'projection' && continues;
       if (isUndone || isHalfProjected || this.#live.mark().digest !== last.live.digest)
         return this.rewritten(history, usedAtMs);
@@ -151,6 +167,15 @@ export class Recorder {
       stored.add(name);
     }
   }
+}
+
+/** It takes over a digest that was left for these very messages. */
+function digestOf(history: readonly Message[]): LiveDigest {
+  const last = history.at(-1) as Message;
+  const known = left.get(last);
+  left.delete(last);
+  const isSame = known?.history.length === history.length && known.history.every((one, at) => one === history[at]);
+  return isSame ? known.live : new LiveDigest(history);
 }
 
 /**

@@ -3,6 +3,7 @@ import type { AppKeys } from '../keys/app-keys.js';
 import { SealingKey } from '../keys/sealing-key.js';
 import { Serial } from '../lifecycle/serial.js';
 import { writeTimeMs } from './clock.js';
+import { forgetDecoded } from './decoded-logs.js';
 import type { DriverLease, StoredBlob } from './driver.js';
 import { corrupted, guarded, leaseLost, sessionNotFound } from './faults.js';
 import { dataKeyOf, detailsOf, keyContext, requireHeader, sealDetails } from './header.js';
@@ -64,6 +65,11 @@ export class LogWriter {
 
   get exists(): boolean {
     return this.#exists;
+  }
+
+  /** The last acknowledged record, once a write has found it. */
+  get tail(): Link | undefined {
+    return this.#tail;
   }
 
   /** What this lease has written of records and blobs: at least what it has added to the stored size. */
@@ -142,7 +148,7 @@ export class LogWriter {
   replace(records: RecordBatches): Promise<void> {
     return this.#write(async () => {
       if (!this.#tail) await this.#findTail();
-      await this.#writeWholeLog(records, (lines) => this.#lease.replace(lines));
+      await this.#writeWholeLog(records, (lines) => this.#dropping(this.#lease.replace(lines)));
     });
   }
 
@@ -215,7 +221,7 @@ export class LogWriter {
   /** Erases the data key, the log and the blobs, however damaged. The intent and the lease stay. */
   remove(): Promise<void> {
     return this.#write(async () => {
-      await this.#lease.remove();
+      await this.#dropping(this.#lease.remove());
       this.#exists = false;
       this.#header = this.#dataKey = this.#tail = undefined;
     });
@@ -242,6 +248,11 @@ export class LogWriter {
     return this.#writes.run(queue, () =>
       this.#released ? Promise.reject(leaseLost()) : guarded(this.#context.owner, write),
     );
+  }
+
+  /** What leaves the log leaves this process's memory too. */
+  #dropping(write: Promise<void>): Promise<void> {
+    return write.finally(() => forgetDecoded(this.#context.driver.locationOf(this.sessionId)));
   }
 
   #findTail(): Promise<LogRecord | undefined> {

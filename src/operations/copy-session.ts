@@ -9,7 +9,7 @@ import { deletePending } from '../host/recorded.js';
 import { identifier, type Rules } from '../input/options.js';
 import { sessionNotFound, untilDamage } from '../journal/faults.js';
 import type { Message } from '../model/messages.js';
-import { ownStored } from '../session/take-leases.js';
+import { ownStored } from '../store/recent-histories.js';
 import { stampOf, withoutStamp } from '../store/ownership.js';
 import type { SessionMeta } from '../store/session-store.js';
 

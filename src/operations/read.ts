@@ -9,6 +9,7 @@ import { guarded, sessionNotFound } from '../journal/faults.js';
 import type { LogReader } from '../journal/log-reader.js';
 import { pace } from '../lifecycle/pace.js';
 import type { HostKind } from '../session/hosts.js';
+import { unwrapped } from '../store/built-in.js';
 import { incarnationOf } from '../store/ownership.js';
 import type { SessionRecord } from '../store/session-store.js';
 import { toRow, type SessionRow } from './list.js';
@@ -46,8 +47,12 @@ export async function read(parts: Parts, request: ReadRequest): Promise<Conversa
 }
 
 /** `session_not_found` unless the store still has the history that was found: its id may be someone else's by now. */
-export async function storedRecord({ store }: Parts, session: FoundSession): Promise<SessionRecord> {
-  const record = await guarded('store', () => store.get(session.sessionId));
+export async function storedRecord(
+  { store }: Parts,
+  session: FoundSession,
+  get = (sessionId: string): Promise<SessionRecord | null> => store.get(sessionId),
+): Promise<SessionRecord> {
+  const record = await guarded('store', () => get(session.sessionId));
   if (!record || incarnationOf(record.meta) !== session.incarnationIn('store')) throw sessionNotFound();
   return record;
 }
@@ -78,7 +83,10 @@ async function messagesOf(
   const header = holdings.archive?.header;
   if (header?.details !== undefined)
     refuseUnfinishedImport({ header, details: await parts.journal('archive')?.detailsOf(header) });
-  if (holdings.store && !archive) return { source: 'store', messages: (await storedRecord(parts, session)).messages };
+  if (holdings.store && !archive) {
+    const { messages } = await storedRecord(parts, session, unwrapped(parts.store)?.getFrozen);
+    return { source: 'store', messages };
+  }
   if (!holdings.archive) return { source: null, messages: [] };
   return { source: 'archive', messages: await readInHost(parts, session, 'archive', (log) => turnsIn(log, signal)) };
 }

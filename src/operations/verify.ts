@@ -13,7 +13,7 @@ import type { LogOwner } from '../journal/driver.js';
 import { CORRUPTED, guarded, sessionNotFound, storageFailed } from '../journal/faults.js';
 import type { LogReader } from '../journal/log-reader.js';
 import type { Message } from '../model/messages.js';
-import { ownStored } from '../session/take-leases.js';
+import { ownStored } from '../store/recent-histories.js';
 import { partMissing } from '../store/known-parts.js';
 import { eachSession, progressRules, type Progressing } from './each-session.js';
 

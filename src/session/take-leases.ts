@@ -4,9 +4,10 @@ import { corrupted, guarded, sessionNotFound } from '../journal/faults.js';
 import { whenFree } from '../journal/journal.js';
 import { Budget, untilAborted } from '../lifecycle/budget.js';
 import type { Scope } from '../lifecycle/scope.js';
-import { ownMessages, type Message } from '../model/messages.js';
 import { leaseHistory, readMeta, type HistoryLease } from '../store/borrowed.js';
+import { unwrapped } from '../store/built-in.js';
 import { ANONYMOUS, decideOwner, incarnationOf, isSameOwner, notTheOwner, type Owner } from '../store/ownership.js';
+import { ownStored } from '../store/recent-histories.js';
 import type { SessionMeta, SessionRecord, SessionStore } from '../store/session-store.js';
 import { ownerAcross, type HostLease, type SessionRequest } from './hosts.js';
 import { awaitClosing } from './open-sessions.js';
@@ -53,8 +54,9 @@ export async function takeLeases(plan: Plan, store: SessionStore, scope: Scope, 
     hostLeases.push(lease);
   }
 
-  const record =
-    mode === 'fresh' ? undefined : await guarded('store', () => historyLease.call(() => store.get(sessionId)));
+  const get = (): Promise<SessionRecord | null> =>
+    unwrapped(store, { toWrite: true })?.getFrozen(sessionId, true) ?? store.get(sessionId);
+  const record = mode === 'fresh' ? undefined : await guarded('store', () => historyLease.call(get));
   if (record && !isRecord(record.meta)) throw corrupted('store', 'its get() gave neither { meta, messages } nor null');
   const meta = mode === 'fresh' ? await readMeta(store, sessionId) : record?.meta;
   checkOwner(plan, meta, hostLeases);
@@ -89,12 +91,4 @@ function checkOwner({ owner, hosts }: Plan, meta: SessionMeta | undefined, hostL
   // Without a host there is no scope to be in.
   const owners = hosts.length > 0 ? recorded : recorded.map((one) => ({ ...one, applicationScopeId: null }));
   if (!owners.every((one) => isSameOwner(owner, one))) throw notTheOwner();
-}
-
-export function ownStored(messages: readonly Message[]): Message[] {
-  try {
-    return ownMessages(messages, 'messages');
-  } catch (error) {
-    throw hasCode(error, 'invalid_options') ? corrupted('store', `the stored ${error.message.slice(0, -1)}`) : error;
-  }
 }

@@ -1,5 +1,5 @@
 import type { Journal } from '../journal/journal.js';
-import type { SessionStore, StoredMeta } from './session-store.js';
+import type { SessionRecord, SessionStore, StoredMeta } from './session-store.js';
 
 /** By a registered symbol, so that it outlasts a spread, and another copy of this module finds it. */
 export const BUILT_IN: unique symbol = Symbol.for('@tansr/sdk store');
@@ -11,6 +11,8 @@ export interface BuiltIn {
   readonly isPlainByDefault: boolean;
   /** As they were made, to tell which of them an app's wrapper has replaced. */
   readonly methods: SessionStore;
+  /** `get`, with checked and frozen messages, which may be shared. `isResume`: for the session that has the lease. */
+  readonly getFrozen: (sessionId: string, isResume?: boolean) => Promise<SessionRecord | null>;
   /** Replaces the session's `meta`, its stamp included. */
   changeMeta(sessionId: string, change: (meta: StoredMeta) => StoredMeta): Promise<void>;
 }

@@ -7,17 +7,20 @@ import { leaseLost, sessionBusy, sessionNotFound, untilDamage } from '../journal
 import { requireHeader, type Header, type JournalEntry } from '../journal/header.js';
 import type { Journal } from '../journal/journal.js';
 import { latestFirst } from '../journal/latest-first.js';
+import type { LogReader } from '../journal/log-reader.js';
 import type { LogWriter } from '../journal/log-writer.js';
 import { thisProcess } from '../journal/presence.js';
 import { rotateKey, type KeyRotation } from '../journal/rotate-key.js';
 import { Budget } from '../lifecycle/budget.js';
 import { Serial } from '../lifecycle/serial.js';
+import type { Message } from '../model/messages.js';
 import { BUILT_IN, type BuiltIn } from './built-in.js';
 import { countMessages, createHistory, readHistory, readHistoryPage, writeHistory } from './history-log.js';
 import { isHeld, legalHold, readHolds } from './legal-holds.js';
 import { isMergeDue, mergeRecords } from './merge-records.js';
 import { ANONYMOUS, attributesOf, decideOwner } from './ownership.js';
-import type { CommitOptions, SessionMeta, SessionStore } from './session-store.js';
+import { RecentHistories } from './recent-histories.js';
+import type { CommitOptions, SessionMeta, SessionRecord, SessionStore } from './session-store.js';
 
 /** A store on the journal. Each write is durable when it resolves; it holds nothing once its sessions are closed. */
 export interface JournalStore extends Required<Omit<SessionStore, 'settle'>> {
@@ -33,6 +36,7 @@ const commitRules = { rewritten: boolean, reason: text, signal: abortSignal };
 /** The methods are plain properties, so that an app can spread the store into a wrapper of its own. */
 export function storeOn(journal: Journal, isPlainByDefault: boolean): JournalStore {
   const writes = new Serial<string>();
+  const recent = new RecentHistories(journal);
   const deletable = new WeakSet<LogWriter>();
   const ownCommits = new WeakMap<LogWriter, (options: Partial<CommitOptions>) => boolean>();
 
@@ -89,11 +93,7 @@ export function storeOn(journal: Journal, isPlainByDefault: boolean): JournalSto
 
     async get(sessionId) {
       await afterWrites(sessionId);
-      const found = await journal.read(sessionId, async (log) => ({
-        meta: toMeta(log.header, log.updatedAtMs, log.details),
-        messages: await readHistory(log),
-      }));
-      return found ?? null;
+      return (await journal.read(sessionId, async (log) => toRecord(log, await readHistory(log)))) ?? null;
     },
 
     getMeta: (sessionId) => afterWrites(sessionId).then(() => getMeta(sessionId)),
@@ -136,9 +136,11 @@ export function storeOn(journal: Journal, isPlainByDefault: boolean): JournalSto
       await change(sessionId, async (log) => {
         if (options.rewritten && !isOwn) await refuseIfHeld(log);
         if (options.signal?.aborted) throw leaseLost();
-        const kept = await writeHistory(log, snapshot, options.rewritten ?? false);
-        // The commit is durable, whatever becomes of this.
-        if (kept > 0 && isMergeDue(kept, snapshot.length)) await mergeRecords(log, options.signal).catch(() => {});
+        await recent.committing(log, isOwn ? snapshot : undefined, async () => {
+          const kept = await writeHistory(log, snapshot, options.rewritten ?? false);
+          // The commit is durable, whatever becomes of this.
+          if (kept > 0 && isMergeDue(kept, snapshot.length)) await mergeRecords(log, options.signal).catch(() => {});
+        });
       });
     },
 
@@ -173,7 +175,10 @@ export function storeOn(journal: Journal, isPlainByDefault: boolean): JournalSto
       identifier(sessionId, 'sessionId');
       const log = await writes.run(sessionId, () => journal.lease(sessionId));
       return {
-        release: () => log.release(),
+        release() {
+          recent.leave(log);
+          return log.release();
+        },
         permitDelete: () => void deletable.add(log),
         restrictCommits: (isOwn) => void ownCommits.set(log, isOwn),
         tornBytes: await log.tornBytes(),
@@ -186,10 +191,18 @@ export function storeOn(journal: Journal, isPlainByDefault: boolean): JournalSto
     journal,
     isPlainByDefault,
     methods,
+    async getFrozen(sessionId, isResume = false) {
+      await afterWrites(sessionId);
+      return (await recent.read(sessionId, isResume, toRecord)) ?? null;
+    },
     changeMeta: (sessionId, update) =>
       changeDetails(sessionId, (stored) => ({ ...stored, meta: update(stored.meta ?? {}) })),
   };
   return Object.assign({ [BUILT_IN]: builtIn }, methods);
+}
+
+function toRecord(log: LogReader, messages: Message[]): SessionRecord {
+  return { meta: toMeta(log.header, log.updatedAtMs, log.details), messages };
 }
 
 function toMeta(header: Pick<Header, 'sessionId' | 'createdAt'>, updatedAtMs: number, details: unknown): SessionMeta {

@@ -1,13 +1,22 @@
 import type { Hosts } from '../../extensions/index.js';
-import { TansrSdkError, type Session } from '../../index.js';
-import type { HeldSession } from '../shared/held-session.js';
+import { TansrSdkError, type Message } from '../../index.js';
+import { commonPrefix, type HeldSession } from '../shared/held-session.js';
 import { readHistory } from '../shared/read-history.js';
 import { withoutSession, withSession, withStoredSession, type Address } from '../shared/take-session.js';
 import { Burst, type Change } from './burst.js';
 import { Thread } from './thread.js';
 
-/** Lives as long as the session is held, so it can be neither stale nor outlast an erasure. */
-const threadsBySession = new WeakMap<Session, Thread>();
+interface Known {
+  readonly sessionId: string;
+  readonly history: readonly Message[];
+  readonly thread: Thread;
+}
+
+/**
+ * By the last of the messages that it holds. Those are frozen, and come back as the same objects only while nobody has
+ * changed the session. So a thread can be neither stale nor outlast them.
+ */
+const known = new WeakMap<Message, Known>();
 
 /** Reads, changes and erases the sessions that hold threads. */
 export class Threads {
@@ -23,10 +32,10 @@ export class Threads {
   /** `undefined` if there is no such session. It takes no lease, so it neither waits for a run elsewhere nor delays one. */
   async read(address: Address): Promise<Thread | undefined> {
     if (this.#held.has(address.sessionId)) {
-      return withStoredSession(this.#hosts, address, (held) => this.#threadOf(held));
+      return withStoredSession(this.#hosts, address, (held) => threadOf(address, this.#hold(held)));
     }
     const history = await readHistory(this.#hosts, address);
-    return history && new Thread(history.slice());
+    return history && threadOf(address, history);
   }
 
   /** A user's sessions, latest first. Some may be chats of another kind, which have no checkpoints. */
@@ -75,25 +84,44 @@ export class Threads {
     );
   }
 
-  /** If a write fails, the session is released, and with it the thread that has run ahead of the store. */
   async #write(address: Address, burst: Burst): Promise<void> {
     const write = (held: HeldSession): Promise<void> =>
-      held.session.turn((turn) => burst.write(this.#threadOf(held), turn));
+      held.session.turn(async (turn) => {
+        const before = this.#hold(held);
+        const thread = threadOf(address, before);
+        // From here on it runs ahead of those messages, and if the write fails, of the store.
+        known.delete(before.at(-1) as Message);
+        await burst.write(thread, turn);
+        remember({ sessionId: address.sessionId, history: held.messages(), thread });
+      });
     if (!burst.hasBeginning) await withStoredSession(this.#hosts, address, write);
     if (!burst.isOpen) return;
     if (!burst.hasBeginning) await this.refuseIfErased(address);
     await withSession(this.#hosts, address, write);
   }
 
-  #threadOf({ session }: HeldSession): Thread {
-    const known = threadsBySession.get(session);
-    if (known) return known;
-    const thread = new Thread(session.messages());
-    threadsBySession.set(session, thread);
-    this.#held.add(session.sessionId);
-    session.signal.addEventListener('abort', () => this.#held.delete(session.sessionId), { once: true });
-    return thread;
+  /** Gives the session's messages. */
+  #hold({ session }: HeldSession): Message[] {
+    const { sessionId, signal } = session;
+    if (!this.#held.has(sessionId))
+      signal.addEventListener('abort', () => this.#held.delete(sessionId), { once: true });
+    if (!signal.aborted) this.#held.add(sessionId);
+    return session.messages();
   }
+}
+
+function threadOf({ sessionId }: Address, history: readonly Message[]): Thread {
+  const found = known.get(history.at(-1) as Message);
+  const isSame = found?.sessionId === sessionId && found.history.length === history.length;
+  if (isSame && commonPrefix(found.history, history, Object.is) === history.length) return found.thread;
+  return remember({ sessionId, history, thread: new Thread(history.slice()) });
+}
+
+function remember(entry: Known): Thread {
+  const last = entry.history.at(-1);
+  // An app's own store may change its messages in place.
+  if (last && Object.isFrozen(last)) known.set(last, entry);
+  return entry.thread;
 }
 
 function notErased(code: TansrSdkError['code'], why: string): TansrSdkError {

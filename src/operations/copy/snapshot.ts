@@ -8,7 +8,7 @@ import type { Journal } from '../../journal/journal.js';
 import type { LogReader } from '../../journal/log-reader.js';
 import type { LogRecord } from '../../journal/log-record.js';
 import type { Message } from '../../model/messages.js';
-import { ownStored } from '../../session/take-leases.js';
+import { ownStored } from '../../store/recent-histories.js';
 import { countMessages, readHistory } from '../../store/history-log.js';
 import { incarnationOf, stampOf } from '../../store/ownership.js';
 import type { SessionMeta } from '../../store/session-store.js';

@@ -1,0 +1,108 @@
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from '@jest/globals';
+import { createHosts } from '../../src/extensions/index.js';
+import { findDecoded } from '../../src/journal/decoded-logs.js';
+import { sessionDirectory } from '../../src/journal/files/layout.js';
+import { assistant, temporaryDirectory, testKey, user } from '../support/basics.js';
+import { failWith, outcomeOf, textsOf } from '../support/world.js';
+
+const ID = { sessionId: 'a' };
+const handleOn = (directory, more) => createHosts({ directory, key: testKey(), authorize: () => true, ...more });
+const placeIn = (directory) => sessionDirectory(join(directory, 'store'), 'a');
+
+async function during(hosts, use = () => {}) {
+  const session = await hosts.open(ID);
+  await use(session);
+  expect((await session.closeAsync()).status).toBe('completed');
+  return session.messages();
+}
+
+/** A session that was resumed and closed a moment ago. */
+async function recent() {
+  const directory = temporaryDirectory();
+  const hosts = handleOn(directory);
+  const long = Array.from({ length: 40 }, (_, index) => (index % 2 ? assistant : user)(`secret ${index}`));
+  await during(hosts, (session) => session.append(long));
+  const messages = await during(hosts, (session) => session.append([user('more')]));
+  return { directory, hosts, messages };
+}
+
+test('a read and a resume give the very messages that the last session had, and `get` a copy', async () => {
+  const { hosts, messages } = await recent();
+  const read = (await hosts.read(ID)).messages;
+  const resumed = await during(hosts);
+  for (const again of [read, resumed]) expect(again.filter((one, at) => one === messages[at])).toHaveLength(41);
+
+  read.length = 0;
+  const { messages: copy } = await hosts.store.get('a');
+  copy[0].blocks[0].text = 'changed';
+  expect((await hosts.read(ID)).messages).toEqual(messages);
+});
+
+test('the archive goes on where it was, whether the history is known or read', async () => {
+  const { directory, hosts } = await recent();
+  await during(hosts, (session) => session.append([assistant('known')]));
+  await during(hosts, (session) => session.rewind({ messageCount: 41, append: [assistant('instead')] }));
+  await during(hosts, (session) => session.append([user('again')]));
+  const copy = temporaryDirectory();
+  cpSync(directory, copy, { recursive: true });
+  const elsewhere = handleOn(copy);
+  await during(elsewhere);
+  const { records } = await elsewhere.archive.readArchiveRecords(ID);
+  expect(records.map(({ recordKind }) => recordKind)).toEqual(['turn', 'turn', 'turn', 'rewind', 'turn', 'turn']);
+});
+
+test.each([
+  ['a turn', (hosts) => during(hosts, (session) => session.append([assistant('elsewhere')]))],
+  ['a redaction', (hosts) => hosts.redact({ text: 'secret 3', all: true })],
+])('%s by another process is seen', async (_, change) => {
+  const { directory, hosts, messages } = await recent();
+  // This process knows a session by its place, so a change to a copy is one that it has not heard of.
+  const copy = temporaryDirectory();
+  cpSync(directory, copy, { recursive: true });
+  await change(handleOn(copy));
+  cpSync(copy, directory, { recursive: true });
+
+  const expected = textsOf((await hosts.store.get('a')).messages);
+  expect(expected).not.toEqual(textsOf(messages));
+  expect(findDecoded(placeIn(directory)).value).toEqual(messages);
+  expect(textsOf(await during(hosts))).toEqual(expected);
+});
+
+test('damage before the last record is reported', async () => {
+  const { directory, hosts } = await recent();
+  const path = join(placeIn(directory), 'log.jsonl');
+  const bytes = readFileSync(path);
+  bytes[Math.floor(bytes.length / 2)] ^= 1;
+  writeFileSync(path, bytes);
+  expect(await outcomeOf(hosts.read(ID))).toBe('session_store_corrupted');
+  expect(await outcomeOf(hosts.open(ID))).toBe('session_store_corrupted');
+});
+
+test('another key opens nothing', async () => {
+  const { directory } = await recent();
+  expect(await outcomeOf(handleOn(directory, { key: testKey(2) }).read(ID))).toBe('key_mismatch');
+});
+
+test.each([
+  ['erase', (hosts) => hosts.erase({ sessionIds: ['a'] })],
+  ['purge', (hosts) => hosts.purge({ sessionIds: ['a'], history: true })],
+  ['redact', (hosts) => hosts.redact({ text: 'secret', all: true })],
+  ['store.delete', (hosts) => hosts.store.delete('a')],
+])('%s through any handle leaves none of the text in memory, also beside a read', async (_, remove) => {
+  const { directory, hosts } = await recent();
+  expect(findDecoded(placeIn(directory))).toBeDefined();
+  await Promise.all([remove(handleOn(directory)), outcomeOf(hosts.read(ID))]);
+  expect(JSON.stringify(findDecoded(placeIn(directory)) ?? null)).not.toContain('secret');
+});
+
+test('what a commit has failed to store is not given to the next session', async () => {
+  const { hosts, messages } = await recent();
+  const session = await hosts.open(ID);
+  const { journal } = hosts.store[Symbol.for('@tansr/sdk store')];
+  journal.held('a').append = failWith('EIO');
+  await session.append([assistant('lost')]);
+  expect((await session.closeAsync({ force: true, timeoutMs: 1000 })).status).not.toBe('completed');
+  expect((await hosts.read(ID)).messages).toEqual(messages);
+});
