@@ -233,7 +233,7 @@ describe('the parts of one createHosts', () => {
     const directory = temporaryDirectory();
     const session = await createHosts({ directory, key: testKey() }).open({ session: { client: echo() } });
     const turn = () => session.run('one').then(() => session.drain());
-    for (let turns = 0; turns < 40; turns += 1) await turn();
+    for (let turns = 0; turns < 140; turns += 1) await turn();
     const sync = jest.spyOn(fs, 'fdatasync');
     expect((await turn()).status).toBe('completed');
     expect(sync).toHaveBeenCalledTimes(2);

@@ -1,5 +1,6 @@
 import type { LogReader } from '../journal/log-reader.js';
 import type { LogWriter } from '../journal/log-writer.js';
+import { pace } from '../lifecycle/pace.js';
 import { WriteBehind } from '../lifecycle/write-behind.js';
 import type { Usage } from '../model/client.js';
 import { isPrompt, type Message } from '../model/messages.js';
@@ -151,6 +152,7 @@ export class Recorder {
         records.push(json);
         last = { sequence, recordDigest };
         sizeBytes += unwritten.sizeBytes;
+        if (records.length < left) await pace();
       }
       await this.#log.append(records, this.#unwritten[records.length - 1]?.usedAtMs);
       this.#last = last;

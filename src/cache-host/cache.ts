@@ -2,8 +2,6 @@ import { hasCode, TansrSdkError } from '../errors.js';
 import { HostCore } from '../host/core.js';
 import type { Everyone, HostMedium, HostOptions, SessionAddress } from '../host/options.js';
 import { hostDisposed } from '../host/state.js';
-import { lazyImport } from '../input/lazy-import.js';
-import { guarded } from '../journal/faults.js';
 import type { LogReader } from '../journal/log-reader.js';
 import type { LogWriter } from '../journal/log-writer.js';
 import type { SealingKey } from '../keys/sealing-key.js';
@@ -45,8 +43,6 @@ export interface RelationshipView {
   /** Requests that were under way on this host at some moment of the reading. */
   readonly underWay: ReadonlySet<string>;
 }
-
-const loadLru = lazyImport(() => import('lru-cache'), 'lru-cache');
 
 /** The inside of a cache host: the shared core, the memory tier, and what each open session has of them. */
 export class Cache {
@@ -137,10 +133,9 @@ export class Cache {
 
   async #openTiers(log: LogWriter, relationship: Relationship): Promise<Tiers> {
     const { maxMemoryBytes = 64 * 2 ** 20, maxBytes = 256 * 2 ** 20 } = this.#medium;
-    const { LRUCache: Lru } = await guarded('cache', loadLru);
-    const memory = (this.#memory ??= createMemoryTier(Lru, maxMemoryBytes));
+    const memory = (this.#memory ??= createMemoryTier(maxMemoryBytes));
     const shelf = this.#borrowedKeyv(log)?.asShelf(relationship, () => log.touch()) ?? (await shelfInJournal(log));
-    return new Tiers({ Lru, memory, shelf, relationship, dataKey: log.dataKey as SealingKey, maxBytes });
+    return new Tiers({ memory, shelf, relationship, dataKey: log.dataKey as SealingKey, maxBytes });
   }
 
   async *#contents(log: LogReader): AsyncGenerator<ContentFile> {

@@ -1,4 +1,4 @@
-import type { LRUCache } from 'lru-cache';
+import { LRUCache } from 'lru-cache';
 import { TansrSdkError } from '../errors.js';
 import type { SealingKey } from '../keys/sealing-key.js';
 import { Serial } from '../lifecycle/serial.js';
@@ -33,7 +33,6 @@ const FEWEST_ENTRIES = 16;
 const REMOVALS_AT_ONCE = 32;
 
 interface TierParts {
-  readonly Lru: typeof LRUCache;
   readonly memory: MemoryTier;
   readonly shelf: Shelf;
   readonly relationship: Relationship;
@@ -41,8 +40,8 @@ interface TierParts {
   readonly maxBytes: number;
 }
 
-export function createMemoryTier(Lru: typeof LRUCache, maxSize: number): MemoryTier {
-  return new Lru<HotEntry, true>({ maxSize, dispose: (_, hot) => hot.forget() });
+export function createMemoryTier(maxSize: number): MemoryTier {
+  return new LRUCache<HotEntry, true>({ maxSize, dispose: (_, hot) => hot.forget() });
 }
 
 /** One session's entries in memory and on its shelf. Memory only ever holds what the shelf has taken. */
@@ -59,9 +58,9 @@ export class Tiers {
   #closed = false;
 
   constructor(parts: TierParts) {
-    const { Lru, shelf, relationship, maxBytes } = parts;
+    const { shelf, relationship, maxBytes } = parts;
     this.#parts = parts;
-    this.#shelved = new Lru<string, Shelved>({
+    this.#shelved = new LRUCache<string, Shelved>({
       maxSize: maxBytes,
       dispose: ({ hot }, name, reason) => {
         if (hot) parts.memory.delete(hot);

@@ -1,6 +1,7 @@
 import type { Json } from '../input/json.js';
 import type { AppKeys } from '../keys/app-keys.js';
 import { SealingKey } from '../keys/sealing-key.js';
+import { pace } from '../lifecycle/pace.js';
 import { Serial } from '../lifecycle/serial.js';
 import { writeTimeMs } from './clock.js';
 import { forgetDecoded } from './decoded-logs.js';
@@ -137,7 +138,7 @@ export class LogWriter {
     return this.#write(async () => {
       if (!this.#tail) await this.#findTail();
       const previous = this.#tail as Link;
-      const { lines, tail } = this.#encode(previous, records, atMs);
+      const { lines, tail } = await this.#encode(previous, records, atMs);
       await this.#lease.append(previous.sequence + 1, lines);
       this.#tail = tail;
       this.#count(lines);
@@ -270,8 +271,8 @@ export class LogWriter {
     write: (lines: AsyncIterable<Buffer[]>) => Promise<void>,
   ): Promise<void> {
     let tail = START;
-    const encode = (batch: readonly NewRecord[]): Buffer[] => {
-      const encoded = this.#encode(tail, batch);
+    const encode = async (batch: readonly NewRecord[]): Promise<Buffer[]> => {
+      const encoded = await this.#encode(tail, batch);
       tail = encoded.tail;
       this.#count(encoded.lines);
       return encoded.lines;
@@ -289,16 +290,22 @@ export class LogWriter {
     for (const line of lines) this.#writtenBytes += line.length + 1;
   }
 
-  #encode(previous: Link, records: readonly NewRecord[], atMs = writeTimeMs()): { lines: Buffer[]; tail: Link } {
+  async #encode(
+    previous: Link,
+    records: readonly NewRecord[],
+    atMs = writeTimeMs(),
+  ): Promise<{ lines: Buffer[]; tail: Link }> {
     const dataKey = this.dataKey;
+    const lines: Buffer[] = [];
     let tail = previous;
-    const lines = records.map((record) => {
+    for (const record of records) {
+      if (lines.length > 0) await pace();
       const [json, at] = typeof record === 'string' ? [record, atMs] : [record.json, record.atMs];
       const sealed = dataKey?.seal(recordContext(this.sessionId, tail), json).toString('base64');
       const { bytes, sequence, checksum } = encodeLine(tail, sealed ?? json, sealed !== undefined, at);
       tail = { sequence, checksum };
-      return bytes;
-    });
+      lines.push(bytes);
+    }
     return { lines, tail };
   }
 

@@ -134,6 +134,7 @@ async function choose(
       if (sessionIds || !exhaustive || hasCode(error, 'host_disposed')) throw error;
       skipped.push(failureOf(session, error));
     }
+    await pace();
   }
   const found = new Set(selected.map(({ sessionId }) => sessionId));
   for (const sessionId of sessionIds?.filter((id) => !found.has(id)) ?? []) {

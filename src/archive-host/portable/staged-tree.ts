@@ -44,6 +44,7 @@ export class StagedTree {
         if (path === undefined) throw invalidEntry(CHECKSUMS, `has no checksum on line ${number}`);
         if (this.file(path).sha256 !== sha256) throw invalidEntry(path, `does not match ${CHECKSUMS}`);
         unlisted.delete(this.#root + path);
+        await pace();
       }
     }
     for (const path of unlisted) throw invalidEntry(path, `is not listed in ${CHECKSUMS}`);

@@ -214,8 +214,10 @@ export class OwnerIndex {
       for (let start = 0; start < doubtful.length; start += MEND_SLICE) {
         if (start > 0) await setTimeout(MEND_PAUSE_MS);
         await this.#locked(async () => {
-          for (const name of doubtful.slice(start, start + MEND_SLICE))
+          for (const name of doubtful.slice(start, start + MEND_SLICE)) {
             if (await this.#mend(name, markers.get(name) ?? [], key)) misfiled.push(name);
+            await pace();
+          }
         });
       }
       await this.#locked(() => {

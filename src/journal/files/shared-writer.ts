@@ -6,8 +6,8 @@ import { Segment, type Member } from './segment.js';
 export const SEGMENT_BYTES: number = 8 * 1024 * 1024;
 /** Node's pool runs four syncs side by side. An append that would queue for a thread shares one. */
 const OWN_SYNCS_AT_ONCE = 3;
-/** Sharing saves a lone session a tenth of each turn, and costs several syncs at its close. Only a long one earns them back. */
-const OWN_SYNCS_PER_LEASE = 32;
+/** Sharing saves a lone session a tenth of each turn, and costs about 12 ms to begin and to end. So many appends have lost as much. */
+const OWN_SYNCS_PER_LEASE = 128;
 /** Writing more than this twice costs more than a sync. */
 const PIECE_BYTES = 256 * 1024;
 /** One that takes pieces, and one that is being retired. */
