@@ -2,7 +2,7 @@
 import { execSync } from 'node:child_process';
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join, posix } from 'node:path';
+import { join, posix, resolve } from 'node:path';
 import { build } from 'esbuild';
 
 const { exports, bin } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -11,10 +11,27 @@ const entries = Object.values(exports)
   .map((path) => posix.normalize(path));
 const forNode = { platform: 'node', target: 'node26' };
 
+const sourceOf = (path) => path.replace('dist/', 'src/').replace(/\.js$/, '.ts');
+
+/** What is loaded apart from the main entry, and only ever beside it. */
+const SATELLITES = [...entries.slice(1).map(sourceOf), 'src/model/ai-sdk/stream-reply.ts', 'src/mcp/server.ts'];
+
+/** esbuild cuts a chunk for each set of entries that share code. Where all take the whole main entry, that is one chunk. */
+const wholeMainEntry = {
+  name: 'whole main entry',
+  setup(bundler) {
+    const satellites = new Set(SATELLITES.map((path) => resolve(path)));
+    const main = `import ${JSON.stringify(resolve(sourceOf(entries[0])))};`;
+    bundler.onLoad({ filter: /\.ts$/ }, ({ path }) =>
+      satellites.has(path) ? { loader: 'ts', contents: main + readFileSync(path, 'utf8') } : undefined,
+    );
+  },
+};
+
 rmSync('dist', { recursive: true, force: true });
 const { metafile } = await build({
   ...forNode,
-  entryPoints: [...entries, ...Object.values(bin)].map((path) => path.replace('dist/', 'src/').replace(/\.js$/, '.ts')),
+  entryPoints: [...entries, ...Object.values(bin)].map(sourceOf),
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',
   bundle: true,
@@ -23,9 +40,20 @@ const { metafile } = await build({
   packages: 'external',
   format: 'esm',
   metafile: true,
+  plugins: [wholeMainEntry],
+  ignoreAnnotations: true,
 });
 await buildCommonJs();
+for (const path in metafile.outputs) writeFileSync(path, withDirectBuiltins(readFileSync(path, 'utf8')));
 writeDeclarations();
+
+/** An `import` of one of Node's modules runs all its getters, and so loads parts of Node that we never use. */
+function withDirectBuiltins(code) {
+  return code.replace(
+    /^import (\w+|\{[^}]+\}) from ("node:[\w/]+");$/gm,
+    (_, names, module) => `var ${names.replaceAll(' as ', ': ')} = process.getBuiltinModule(${module});`,
+  );
+}
 
 /** The same chunks, for loaders that cannot `require` an ES module, such as jest's. Node itself never loads them. */
 async function buildCommonJs() {
