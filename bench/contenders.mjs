@@ -57,8 +57,8 @@ export function langGraph(checkpointer) {
     .addEdge('model', END)
     .compile({ checkpointer });
   return {
-    async start() {
-      const config = { configurable: { thread_id: randomUUID() } };
+    async start(threadId = randomUUID()) {
+      const config = { configurable: { thread_id: threadId } };
       return {
         turn: () => graph.invoke({ messages: [new HumanMessage(textOf(1024))] }, config),
         append: (messages) => graph.updateState(config, { messages }, 'model'),

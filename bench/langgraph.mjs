@@ -1,4 +1,5 @@
-import { readdirSync, statSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { cpSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SqliteSaver } from '@langchain/langgraph-checkpoint-sqlite';
@@ -10,6 +11,7 @@ import { costs, faster, inTurn, mean, median, newDirectory, timeEach, timeMs } f
 const PEER = 'the same graph, SQLite saver';
 /** Longer than the checkpointer holds a session, as a real model's answer is. */
 const PAUSE_MS = 150;
+const THREAD = 'long';
 
 export default async function () {
   const early = [onOurs(), onSqlite()];
@@ -17,7 +19,7 @@ export default async function () {
   for (const side of early) await side.close();
 
   const long = [onOurs(), onSqlite()];
-  const chats = await Promise.all(long.map(({ graph }) => graph.start()));
+  const chats = await Promise.all(long.map(({ graph }) => graph.start(THREAD)));
   for (const chat of chats) await timeEach(280, () => chat.turn());
   // Each side in one stretch: the other's turn would be a pause.
   const lateMs = [];
@@ -25,12 +27,19 @@ export default async function () {
   await sleep(PAUSE_MS);
   const sizes = long.map((side) => side.diskKiB());
   const pausedMs = await inTurn(9, ...chats.map((chat) => () => sleep(PAUSE_MS).then(() => timeMs(chat.turn))));
+  await sleep(PAUSE_MS);
+  const coldMs = await inTurn(
+    9,
+    () => turnOnCopy(long[0].directory),
+    () => timeMs(chats[1].turn),
+  );
   for (const side of long) await side.close();
 
   return [
     costs('LangGraph on our checkpointer, turns 1 to 20', PEER, earlyMs, 1.25),
     faster('LangGraph on our checkpointer, turn 300', PEER, lateMs, 2),
     faster('LangGraph on our checkpointer, turn 300 after a pause', PEER, pausedMs),
+    faster('LangGraph on our checkpointer, turn 300, read anew', PEER, coldMs),
     costs('LangGraph on our checkpointer, disk after 300 turns', PEER, sizes, 1 / 50, 'KiB'),
   ];
 }
@@ -43,11 +52,22 @@ async function earlyTurns({ graph }) {
   return mean(times);
 }
 
+/** The process knows a history by its place, so it must decode a copy as it would after a restart. */
+async function turnOnCopy(directory) {
+  const copy = newDirectory();
+  cpSync(directory, copy, { recursive: true });
+  execFileSync('sync');
+  const side = onOurs(copy);
+  const elapsedMs = await timeMs((await side.graph.start(THREAD)).turn);
+  await side.close();
+  return elapsedMs;
+}
+
 /** Synced and sealed, with both hosts. */
-function onOurs() {
-  const directory = newDirectory();
+function onOurs(directory = newDirectory()) {
   const hosts = createHosts({ directory, key });
   return {
+    directory,
     graph: langGraph(createCheckpointer(hosts)),
     diskKiB: () => kibIn(directory),
     close: () => completed(hosts.shutdown()),

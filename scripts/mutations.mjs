@@ -12,6 +12,8 @@ const SEGMENT = 'src/journal/files/segment.ts';
 const SHARED_LOG = 'src/journal/files/shared-log.ts';
 const REPLAY = 'src/journal/files/replay.ts';
 const SHARED_TESTS = ['shared-log.test', '--testNamePattern', '^(?!.*(failure of each|bounded))'];
+const RECENT = 'src/store/recent-histories.ts';
+const MEMORY_TESTS = ['recent-histories.test'];
 const INDEX = 'src/journal/files/owner-index.ts';
 const INDEX_FILES = 'src/journal/files/index-files.ts';
 const INDEX_TESTS = [
@@ -91,7 +93,18 @@ const SHARED_GUARDS = [
   ['the recovery before a read', DRIVER, /await (this\.#shared\.sharedLog\.beforeReading\(directory\))/],
 ];
 
+/**
+ * What keeps a remembered history from being stale, or from outlasting its erasure.
+ * @type {[name: string, file: string, pattern: RegExp, instead?: string][]}
+ */
+const MEMORY_GUARDS = [
+  ['the comparison of the last record', RECENT, /sequence && (known\.tail\.checksum === checksum)/, 'true'],
+  ["the check of a known history's log", RECENT, /checksum\) await (log\.verify\(\))/],
+  ['the dropping of a removed history', 'src/journal/decoded-logs.ts', /(logs\.delete\(location\))/],
+];
+
 const MUTATIONS = [
+  ...MEMORY_GUARDS.map(([name, file, pattern, instead]) => ({ name, file, pattern, instead, tests: MEMORY_TESTS })),
   ...SHARED_GUARDS.map(([name, file, pattern]) => ({ name, file, pattern, tests: SHARED_TESTS })),
   ...INDEX_GUARDS.map(([name, file, pattern, instead]) => ({ name, file, pattern, instead, tests: INDEX_TESTS })),
   ...SYNCS.map(([name, file, pattern]) => ({ name: `the sync of ${name}`, file, pattern, tests: POWER_LOSS })),

@@ -11,7 +11,7 @@ const ID = { sessionId: 'a' };
 const handleOn = (directory, more) => createHosts({ directory, key: testKey(), authorize: () => true, ...more });
 const placeIn = (directory) => sessionDirectory(join(directory, 'store'), 'a');
 
-async function during(hosts, use = () => {}) {
+async function during(hosts, use = async () => {}) {
   const session = await hosts.open(ID);
   await use(session);
   expect((await session.closeAsync()).status).toBe('completed');

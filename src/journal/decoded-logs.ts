@@ -23,7 +23,9 @@ export function findDecoded(location: string): Decoded | undefined {
 /** Call it before reading. What it gives keeps the result, unless a log has been removed or replaced in between. */
 export function beginDecoding(location: string): (decoded: Decoded, sizeBytes: number) => void {
   const before = forgotten;
-  return (decoded, size) => void (forgotten === before && logs.set(location, decoded, { size }));
+  return (decoded, size) => {
+    if (forgotten === before) logs.set(location, decoded, { size });
+  };
 }
 
 /** After the log has been removed or replaced, or an attempt at that. */

@@ -3,6 +3,7 @@ import { hasCode } from '../errors.js';
 import type { Json } from '../input/json.js';
 import type { Budget } from '../lifecycle/budget.js';
 import { mapPaced } from '../lifecycle/pace.js';
+import { forgetDecoded } from './decoded-logs.js';
 import type { JournalDriver, Latest, LogOwner, StoredSession, Whose } from './driver.js';
 import { CORRUPTED, guarded, sessionBusy } from './faults.js';
 import { dataKeyOf, detailsOf, toEntry, type Header, type JournalEntry } from './header.js';
@@ -51,6 +52,7 @@ export class Journal {
         await lease.remove();
         await lease.writeIntent(undefined);
       } finally {
+        forgetDecoded(location);
         await lease.release();
       }
     });

@@ -22,7 +22,7 @@ import { ANONYMOUS, attributesOf, decideOwner } from './ownership.js';
 import { RecentHistories } from './recent-histories.js';
 import type { CommitOptions, SessionMeta, SessionRecord, SessionStore } from './session-store.js';
 
-/** A store on the journal. Each write is durable when it resolves; it holds nothing once its sessions are closed. */
+/** A store on the journal. Each write is durable when it resolves; once its sessions are closed it needs no closing. */
 export interface JournalStore extends Required<Omit<SessionStore, 'settle'>> {
   /** Brings every session under the first key of the list. */
   rotateKey(): Promise<KeyRotation>;
