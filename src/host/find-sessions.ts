@@ -101,16 +101,19 @@ async function gather({ hostsOwn }: Places, { entries, metas }: Listing): Promis
   return [...named, ...nameless];
 }
 
-/** The hosts first, as in `findSession`. */
-async function listAll(
-  { store, cores }: Places,
-  list = (journal: Journal): Promise<JournalEntry[]> => journal.list(),
-): Promise<Listing> {
-  const storeJournal = unwrapped(store)?.journal;
+/** The store last, as in `findSession`. */
+async function listAll(places: Places): Promise<Listing> {
   const entries = new Map<Journal, JournalEntry[]>();
-  for (const { journal } of cores) entries.set(journal, await list(journal));
-  if (storeJournal) entries.set(storeJournal, await list(storeJournal));
-  return { entries, metas: storeJournal ? [] : await listWholeStore(store) };
+  for (const journal of journalsOf(places)) entries.set(journal, await journal.list());
+  return { entries, metas: await listOwnStore(places) };
+}
+
+function journalsOf({ store, cores }: Places): Journal[] {
+  return [...cores, unwrapped(store)].flatMap((part) => part?.journal ?? []);
+}
+
+async function listOwnStore({ store }: Places): Promise<SessionMeta[]> {
+  return unwrapped(store) ? [] : listWholeStore(store);
 }
 
 /** `undefined` where it meets a stray: any session of another part may be the one that says whose that is. */
@@ -119,7 +122,11 @@ async function listSome(
   list: (journal: Journal) => Promise<JournalEntry[]>,
   endUserId: string | null | undefined,
 ): Promise<Listing | undefined> {
-  const { entries, metas } = await listAll(places, list);
+  // In no order, since each part is asked below about the ids that only another has given.
+  const listings = journalsOf(places).map(async (journal) => [journal, await list(journal)] as const);
+  await Promise.allSettled(listings);
+  const entries = new Map(await Promise.all(listings));
+  const metas = await listOwnStore(places);
   const mayOwn = (meta: SessionMeta): boolean => (ownerOf(meta) ?? { endUserId }).endUserId === endUserId;
   const ids = new Set([...[...entries.values()].flat(), ...metas.filter(mayOwn)].map(({ sessionId }) => sessionId));
 
