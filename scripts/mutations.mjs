@@ -12,6 +12,7 @@ const SEGMENT = 'src/journal/files/segment.ts';
 const SHARED_LOG = 'src/journal/files/shared-log.ts';
 const REPLAY = 'src/journal/files/replay.ts';
 const SHARED_TESTS = ['shared-log.test', '--testNamePattern', '^(?!.*(failure of each|bounded))'];
+const DECODED = 'src/journal/decoded-logs.ts';
 const RECENT = 'src/store/recent-histories.ts';
 const MEMORY_TESTS = ['recent-histories.test'];
 const INDEX = 'src/journal/files/owner-index.ts';
@@ -98,9 +99,9 @@ const SHARED_GUARDS = [
  * @type {[name: string, file: string, pattern: RegExp, instead?: string][]}
  */
 const MEMORY_GUARDS = [
-  ['the comparison of the last record', RECENT, /sequence && (known\.tail\.checksum === checksum)/, 'true'],
-  ["the check of a known history's log", RECENT, /checksum\) await (log\.verify\(\))/],
-  ['the dropping of a removed history', 'src/journal/decoded-logs.ts', /(logs\.delete\(location\))/],
+  ['the comparison of the last record', DECODED, /&& (known\.tail\.checksum === tail\.checksum)/, 'true'],
+  ["the check of a known history's log", RECENT, /if \(known\) await (log\.verify\(\))/],
+  ['the dropping of a removed history', DECODED, /\+= 1;\s+(logs\.delete\(location\))/],
 ];
 
 const MUTATIONS = [

@@ -1,8 +1,10 @@
-import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { expect, test } from '@jest/globals';
 import { createHosts } from '../../src/extensions/index.js';
-import { findDecoded } from '../../src/journal/decoded-logs.js';
 import { sessionDirectory } from '../../src/journal/files/layout.js';
 import { assistant, temporaryDirectory, testKey, user } from '../support/basics.js';
 import { failWith, outcomeOf, textsOf } from '../support/world.js';
@@ -66,7 +68,6 @@ test.each([
 
   const expected = textsOf((await hosts.store.get('a')).messages);
   expect(expected).not.toEqual(textsOf(messages));
-  expect(findDecoded(placeIn(directory)).value).toEqual(messages);
   expect(textsOf(await during(hosts))).toEqual(expected);
 });
 
@@ -85,16 +86,52 @@ test('another key opens nothing', async () => {
   expect(await outcomeOf(handleOn(directory, { key: testKey(2) }).read(ID))).toBe('key_mismatch');
 });
 
+setFlagsFromString('--expose-gc');
+const collectGarbage = runInNewContext('gc');
+
+async function isInMemory(message) {
+  await setImmediate();
+  collectGarbage();
+  return message.deref() !== undefined;
+}
+
 test.each([
-  ['erase', (hosts) => hosts.erase({ sessionIds: ['a'] })],
-  ['purge', (hosts) => hosts.purge({ sessionIds: ['a'], history: true })],
-  ['redact', (hosts) => hosts.redact({ text: 'secret', all: true })],
-  ['store.delete', (hosts) => hosts.store.delete('a')],
-])('%s through any handle leaves none of the text in memory, also beside a read', async (_, remove) => {
-  const { directory, hosts } = await recent();
-  expect(findDecoded(placeIn(directory))).toBeDefined();
-  await Promise.all([remove(handleOn(directory)), outcomeOf(hosts.read(ID))]);
-  expect(JSON.stringify(findDecoded(placeIn(directory)) ?? null)).not.toContain('secret');
+  ['erase through another handle', (other) => other.erase({ sessionIds: ['a'] })],
+  ['purge', (other) => other.purge({ sessionIds: ['a'], history: true })],
+  ['redact', (other) => other.redact({ text: 'secret', all: true })],
+  ['store.delete', (other) => other.store.delete('a')],
+  ['shutdown', (_other, hosts) => hosts.shutdown()],
+  [
+    'a read that finds it gone',
+    async (_other, hosts, directory) => {
+      rmSync(placeIn(directory), { recursive: true });
+      await hosts.read(ID);
+    },
+  ],
+])('%s leaves none of the history in memory', async (_, remove) => {
+  const { directory, hosts, message } = await recent().then(({ messages, ...rest }) => ({
+    ...rest,
+    message: new WeakRef(messages[0]),
+  }));
+  expect(await isInMemory(message)).toBe(true);
+  await remove(handleOn(directory), hosts, directory);
+  expect(await isInMemory(message)).toBe(false);
+});
+
+test('a read that an erasure overtakes keeps nothing', async () => {
+  const directory = temporaryDirectory();
+  cpSync((await recent()).directory, directory, { recursive: true });
+  const hosts = handleOn(directory);
+  const { journal } = hosts.store[Symbol.for('@tansr/sdk store')];
+  journal.openReader = async (sessionId) => {
+    delete journal.openReader;
+    const log = await journal.openReader(sessionId);
+    await hosts.erase({ sessionIds: ['a'] });
+    return log;
+  };
+  const { getFrozen } = hosts.store[Symbol.for('@tansr/sdk store')];
+  const message = await getFrozen('a').then(({ messages }) => new WeakRef(messages[0]));
+  expect(await isInMemory(message)).toBe(false);
 });
 
 test('what a commit has failed to store is not given to the next session', async () => {

@@ -1,4 +1,5 @@
 import { invalidOption } from '../input/options.js';
+import { forgetAllDecoded } from '../journal/decoded-logs.js';
 import type { LogOwner } from '../journal/driver.js';
 import { sharedAbortController } from '../lifecycle/abort.js';
 import { untilAborted } from '../lifecycle/budget.js';
@@ -68,6 +69,8 @@ export class HostBase<Kind extends LogOwner = LogOwner> {
       this.#disposing.abort(hostDisposed('go on'));
       this.scope.close();
       const receipt = await this.scope.drain();
+      const medium = builtInOf(this.store)?.journal.location;
+      if (medium !== undefined) forgetAllDecoded(medium);
       if (receipt.status !== 'completed') {
         throw new SdkLifecycleError(receipt, { drain: (options) => this.scope.drain(options) });
       }

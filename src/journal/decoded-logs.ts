@@ -15,9 +15,17 @@ const MOST_BYTES = 32 * 1024 * 1024;
 const logs = new LRUCache<string, Decoded>({ maxSize: MOST_BYTES, ttl: KEPT_MS, ttlAutopurge: true });
 let forgotten = 0;
 
-/** The log may have changed since: the caller compares `tail`. */
-export function findDecoded(location: string): Decoded | undefined {
-  return logs.get(location);
+/** What is known of the log, if it still ends with `tail`. Without one it is gone. What is out of date is dropped. */
+export function recallDecoded(location: string, tail: Link | undefined): Decoded | undefined {
+  const known = logs.get(location);
+  if (known && isCurrent(known, tail)) return known;
+  if (known) logs.delete(location);
+  return undefined;
+}
+
+/** A record's checksum covers the one before it, and so the whole log. */
+export function isCurrent(known: Decoded, tail: Link | undefined): boolean {
+  return known.tail.sequence === tail?.sequence && known.tail.checksum === tail.checksum;
 }
 
 /** Call it before reading. What it gives keeps the result, unless a log has been removed or replaced in between. */
@@ -32,4 +40,9 @@ export function beginDecoding(location: string): (decoded: Decoded, sizeBytes: n
 export function forgetDecoded(location: string): void {
   forgotten += 1;
   logs.delete(location);
+}
+
+/** Those of a whole medium. */
+export function forgetAllDecoded(medium: string): void {
+  for (const location of Array.from(logs.keys())) if (location.startsWith(medium)) forgetDecoded(location);
 }

@@ -3,7 +3,7 @@ import { hasCode } from '../errors.js';
 import type { Json } from '../input/json.js';
 import type { Budget } from '../lifecycle/budget.js';
 import { mapPaced } from '../lifecycle/pace.js';
-import { forgetDecoded } from './decoded-logs.js';
+import { forgetDecoded, recallDecoded } from './decoded-logs.js';
 import type { JournalDriver, Latest, LogOwner, StoredSession, Whose } from './driver.js';
 import { CORRUPTED, guarded, sessionBusy } from './faults.js';
 import { dataKeyOf, detailsOf, toEntry, type Header, type JournalEntry } from './header.js';
@@ -112,6 +112,8 @@ export class Journal {
   async stat(sessionId: string): Promise<JournalEntry | undefined> {
     await this.medium.openToRead();
     const stored = await guarded(this.owner, () => this.#context.driver.stat(sessionId));
+    // Another process may have erased it.
+    if (!stored) recallDecoded(this.locationOf(sessionId), undefined);
     return stored && toEntry(stored);
   }
 

@@ -1,5 +1,5 @@
 import { hasCode } from '../errors.js';
-import { beginDecoding, findDecoded, type Decoded } from '../journal/decoded-logs.js';
+import { beginDecoding, isCurrent, recallDecoded, type Decoded } from '../journal/decoded-logs.js';
 import { corrupted } from '../journal/faults.js';
 import type { Journal } from '../journal/journal.js';
 import { START } from '../journal/line.js';
@@ -39,10 +39,12 @@ export class RecentHistories {
       // Reading forwards tells where the damage begins.
       const last = await log.last().catch((error: unknown) => log.verify().then(() => Promise.reject(error)));
       const { sequence, checksum } = last ?? START;
-      let known = (held && this.#open.get(held)) ?? (findDecoded(location) as Known | undefined);
-      if (known?.tail.sequence === sequence && known.tail.checksum === checksum) await log.verify();
+      const tail = { sequence, checksum };
+      const open = held && this.#open.get(held);
+      let known = open && isCurrent(open, tail) ? open : (recallDecoded(location, tail) as Known | undefined);
+      if (known) await log.verify();
       else {
-        known = { tail: { sequence, checksum }, value: ownStored(await readHistory(log)) };
+        known = { tail, value: ownStored(await readHistory(log)) };
         if (!held) offer(known, keep);
       }
       if (held && isResume) this.#open.set(held, known);
