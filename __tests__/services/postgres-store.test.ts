@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { createHosts } from '../../src/extensions/index.js';
 import { createPostgresStorage } from '../../src/postgres.js';
 import { createSessionStore } from '../../src/store/create-store.js';
 import { storeConformance } from '../../src/testing/store-conformance.js';
@@ -53,4 +54,28 @@ test.each([1, 3])('a history that has lost row %i is corrupted, never shorter', 
     code: 'session_store_corrupted',
     message: expect.stringContaining(`record ${sequence}`),
   });
+});
+
+test('a history is known from one lease to the next, until its log changes or its handle is shut down', async () => {
+  const handle = (schema) =>
+    createHosts({ storage: createPostgresStorage({ pool: postgres.pool(), schema }), key: testKey() });
+  const hosts = handle('recent');
+  const append = async (messages) => {
+    const session = await hosts.open({ sessionId: 'a' });
+    await session.append(messages);
+    expect((await session.closeAsync()).status).toBe('completed');
+  };
+  const read = async (from) => (await from.read({ sessionId: 'a' })).messages;
+  await append(Array.from({ length: 40 }, () => user('early')));
+  const before = await read(hosts);
+  await append([user('late')]);
+  expect((await read(hosts))[0]).toBe(before[0]);
+
+  await hosts.store.commit('a', [...(await read(hosts)), user('from elsewhere')], { rewritten: false });
+  const after = await read(hosts);
+  expect(after.slice(-2)).toEqual([user('late'), user('from elsewhere')]);
+  expect((await read(hosts))[0]).toBe(after[0]);
+
+  await hosts.shutdown();
+  expect((await read(handle('recent')))[0]).not.toBe(after[0]);
 });

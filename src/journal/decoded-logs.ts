@@ -12,7 +12,11 @@ const KEPT_MS = 60_000;
 const MOST_BYTES = 32 * 1024 * 1024;
 
 /** By location, for the whole process, so that an erasure through any handle reaches it. */
-const logs = new LRUCache<string, Decoded>({ maxSize: MOST_BYTES, ttl: KEPT_MS, ttlAutopurge: true });
+const logs = new LRUCache<string, Decoded & { readonly medium: string }>({
+  maxSize: MOST_BYTES,
+  ttl: KEPT_MS,
+  ttlAutopurge: true,
+});
 let forgotten = 0;
 
 /** What is known of the log, if it still ends with `tail`. Without one it is gone. What is out of date is dropped. */
@@ -29,10 +33,10 @@ export function isCurrent(known: Decoded, tail: Link | undefined): boolean {
 }
 
 /** Call it before reading. What it gives keeps the result, unless a log has been removed or replaced in between. */
-export function beginDecoding(location: string): (decoded: Decoded, sizeBytes: number) => void {
+export function beginDecoding(medium: string, location: string): (decoded: Decoded, sizeBytes: number) => void {
   const before = forgotten;
   return (decoded, size) => {
-    if (forgotten === before) logs.set(location, decoded, { size });
+    if (forgotten === before) logs.set(location, { ...decoded, medium }, { size });
   };
 }
 
@@ -44,5 +48,5 @@ export function forgetDecoded(location: string): void {
 
 /** Those of a whole medium. */
 export function forgetAllDecoded(medium: string): void {
-  for (const location of Array.from(logs.keys())) if (location.startsWith(medium)) forgetDecoded(location);
+  for (const [location, known] of Array.from(logs.entries())) if (known.medium === medium) forgetDecoded(location);
 }

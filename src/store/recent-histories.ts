@@ -33,7 +33,7 @@ export class RecentHistories {
     use: (log: LogReader, messages: Message[]) => T,
   ): Promise<T | undefined> {
     const location = this.#journal.locationOf(sessionId);
-    const keep = beginDecoding(location);
+    const keep = beginDecoding(this.#journal.location, location);
     return this.#journal.read(sessionId, async (log) => {
       const held = this.#journal.held(sessionId);
       // Reading forwards tells where the damage begins.
@@ -63,7 +63,8 @@ export class RecentHistories {
   leave(log: LogWriter): void {
     const known = this.#open.get(log);
     this.#open.delete(log);
-    if (known && log.exists) offer(known, beginDecoding(this.#journal.locationOf(log.sessionId)));
+    if (known && log.exists)
+      offer(known, beginDecoding(this.#journal.location, this.#journal.locationOf(log.sessionId)));
   }
 }
 
